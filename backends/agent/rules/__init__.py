@@ -1,0 +1,1 @@
+"""Text patterns that both a host and the cockpit need."""

@@ -1,0 +1,1 @@
+"""Reaching the agent on this machine and over SSH."""

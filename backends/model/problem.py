@@ -1,0 +1,21 @@
+"""Errors that are meant for the user. Each front end draws them."""
+
+
+class Problem(Exception):
+    """What failed and where, with what to try."""
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}; {self.hint}" if self.hint else self.message
+
+
+class UsageProblem(Problem):
+    """A value that could never be right, whatever the state of the world."""
+
+
+class Unreachable(Problem):
+    """A host cannot be asked, so the outcome of anything in flight is unknown."""

@@ -1,0 +1,19 @@
+"""A value together with its age and the reason it is no fresher."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from pitboard.backends.model.problem import Problem
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Reading(Generic[T]):
+    value: T
+    at: float | None = None  # when it was read, in epoch seconds; None if it never was
+    problem: Problem | None = None  # why the latest attempt failed, wholly or in part
+
+    @property
+    def stale(self) -> bool:
+        return self.problem is not None

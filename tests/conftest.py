@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.doubles import loopback
+
+loopback.install()
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """A scratch home with no AWS set up, from which nothing outside loopback can be reached."""
+    folder = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "XDG_", "SSH_", "CUDA_")) or name in ("NO_COLOR", "TMUX"):
+            monkeypatch.delenv(name)
+    report = tmp_path_factory.mktemp("guard") / "outside"
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("LOOPBACK_GUARD_REPORT", str(report))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "doubles" / "site"))
+    monkeypatch.chdir(folder)
+    yield folder
+    assert not report.exists(), f"the test reached outside loopback:\n{report.read_text()}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("PITBOARD_NO_SKIPS"):
+        report.outcome = "failed"
+    return report

@@ -1,0 +1,1 @@
+"""The parts of the screen that show one kind of thing."""
