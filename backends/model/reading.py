@@ -13,6 +13,7 @@ class Reading(Generic[T]):
     value: T
     at: float | None = None  # when it was read, in epoch seconds; None if it never was
     problem: Problem | None = None  # why the latest attempt failed, wholly or in part
+    warnings: tuple[str, ...] = ()  # gaps in the value that do not make it stale
 
     @property
     def stale(self) -> bool:

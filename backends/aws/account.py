@@ -1,0 +1,138 @@
+"""The door to AWS. Importing it loads no boto3: every call is made in a worker process."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from pitboard.backends.aws.parts import Part, Parts, combine
+from pitboard.backends.aws.set_up import HOW_TO_SET_UP, is_set_up
+from pitboard.backends.model.aws_settings import AwsSettings
+from pitboard.backends.model.instance import Instance
+from pitboard.backends.model.price import MAX_DAYS, PriceHistory
+from pitboard.backends.model.problem import Problem, UsageProblem
+from pitboard.backends.model.reading import Reading
+from pitboard.backends.worker import Worker
+
+if TYPE_CHECKING:
+    from pitboard.backends.aws.reader import Reader
+
+__all__ = ["HOW_TO_SET_UP", "Account", "AwsSettings", "check_regions", "check_types", "is_set_up"]
+
+T = TypeVar("T")
+DEFAULT_REGION = "us-east-1"
+DEADLINE = 120.0  # for what no socket timeout covers, such as a credential helper that hangs
+
+
+def check_types(types: Iterable[str]) -> tuple[str, ...]:
+    return _check(types, r"[a-z][a-z0-9-]{0,30}\.[a-z0-9-]{1,30}", "an instance type", "g4dn.xlarge")
+
+
+def check_regions(regions: Iterable[str]) -> tuple[str, ...]:
+    return _check(regions, r"[a-z]{2,8}(-[a-z]{1,16}){1,3}-[0-9]{1,2}", "an AWS region", DEFAULT_REGION)
+
+
+def _check(names: Iterable[str], pattern: str, kind: str, example: str) -> tuple[str, ...]:
+    unique = tuple(dict.fromkeys(names))
+    for name in unique:
+        if not re.fullmatch(pattern, name):
+            raise UsageProblem(f"{name!r} is not {kind}", f"write it like {example}")
+    return unique
+
+
+class Account:
+    """Readings of one AWS account. A failure at AWS is never raised: it comes with the old data."""
+
+    def __init__(self, settings: AwsSettings, clock: Callable[[], float] = time.time) -> None:
+        self.settings = replace(settings, on_demand=dict(settings.on_demand))  # a proxy would not pickle
+        self._clock = clock
+        self._worker = Worker("AWS")
+        self._turn = asyncio.Lock()
+        self._closed = False
+        self._home = DEFAULT_REGION
+        self._prices: dict[float, Parts[PriceHistory]] = {}
+        self._instances: Parts[Instance] = {}
+
+    async def prices(
+        self, types: Iterable[str], regions: Iterable[str] = (), days: float = 7
+    ) -> Reading[tuple[PriceHistory, ...]]:
+        """One history a zone, ordered by type and region as given, then by zone."""
+        if not 1 <= days <= MAX_DAYS:
+            raise UsageProblem(f"cannot show {days} days of Spot prices", f"choose from 1 to {MAX_DAYS}")
+        types = check_types(types)
+        regions = await self.regions(regions)
+        wanted = [Part(region, type) for type in types for region in regions]
+        known = self._prices.setdefault(days, {})
+        return await self._read("Spot prices", wanted, known, _prices, days)
+
+    async def instances(self, regions: Iterable[str] = ()) -> Reading[tuple[Instance, ...]]:
+        """Ordered by region as given, then those that bill first."""
+        wanted = [Part(region) for region in await self.regions(regions)]
+        return await self._read("instances", wanted, self._instances, _instances)
+
+    async def regions(self, regions: Iterable[str] = ()) -> tuple[str, ...]:
+        """Those given, else the config's, else the profile's."""
+        regions = check_regions(regions) or check_regions(self.settings.regions)
+        if not is_set_up(self.settings):
+            raise Problem("AWS is not set up", HOW_TO_SET_UP)
+        if regions:
+            return regions
+        try:
+            self._home = await self._call(_home_region) or DEFAULT_REGION
+        except Problem:
+            return (self._home,)  # the reading itself will meet the same failure, and explain it
+        return check_regions([self._home])
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._worker.close()
+
+    async def _read(
+        self, what: str, wanted: list[Part], known: Parts[T], errand: Callable[..., Parts[T]], *args: object
+    ) -> Reading[tuple[T, ...]]:
+        try:
+            parts = await self._call(errand, wanted, *args)
+        except Problem as problem:
+            parts = {part: Reading((), None, problem) for part in wanted}
+        for part, reading in parts.items():
+            if reading.at is None and part in known:
+                parts[part] = replace(known[part], problem=reading.problem)
+        known.update(parts)
+        return combine(what, parts)
+
+    async def _call(self, errand: Callable[..., T], *args: object) -> T:
+        # Queued here, so that waiting counts against neither the deadline nor the reading's age.
+        async with self._turn:
+            if self._closed:
+                raise Problem("the link to AWS is closed")
+            try:
+                async with asyncio.timeout(DEADLINE):
+                    return await self._worker.call(errand, self.settings, self._clock(), *args)
+            except TimeoutError:
+                await self._worker.close()
+                raise Problem(
+                    f"no answer in {DEADLINE:.0f} s", "check the network, and any credential_process"
+                ) from None
+
+
+# What follows runs in the worker.
+
+
+def _reader(settings: AwsSettings) -> "Reader":
+    from pitboard.backends.aws.reader import current_reader
+
+    return current_reader(settings)
+
+
+def _home_region(settings: AwsSettings, now: float) -> str | None:
+    return _reader(settings).connection.home_region()
+
+
+def _prices(settings: AwsSettings, now: float, wanted: list[Part], days: float) -> Parts[PriceHistory]:
+    return _reader(settings).prices(wanted, days, now)
+
+
+def _instances(settings: AwsSettings, now: float, wanted: list[Part]) -> Parts[Instance]:
+    return _reader(settings).instances(wanted, now)

@@ -1,0 +1,59 @@
+"""An EC2 instance, whoever made it."""
+
+from dataclasses import dataclass
+
+from pitboard.backends.model.price import iso_time
+
+
+@dataclass(frozen=True)
+class Instance:
+    id: str
+    name: str | None  # its Name tag
+    type: str
+    region: str
+    zone: str | None
+    state: str  # pending, running, stopping, stopped, shutting-down or terminated
+    spot: bool
+    launched: float | None  # its last start
+    address: str | None = None  # public
+    private_address: str | None = None
+    key_name: str | None = None
+    hourly_cost: float | None = None  # compute only, so 0 once it has stopped
+    cost: float | None = None  # an estimate, since its last start
+    login: str | None = None  # the likely SSH user
+    image: str | None = None
+    platform: str | None = None  # as AWS bills it: Linux/UNIX, Windows, SUSE Linux...
+    seen: float | None = None  # when AWS last described it
+
+    @property
+    def running(self) -> bool:
+        return self.state == "running"
+
+    @property
+    def billing(self) -> bool:
+        """Whether compute is charged for now, or will be in a moment."""
+        return self.state in ("pending", "running")
+
+    def uptime(self, now: float) -> float | None:
+        return max(0.0, now - self.launched) if self.running and self.launched is not None else None
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "id": self.id,
+            "name": self.name,
+            "type": self.type,
+            "region": self.region,
+            "zone": self.zone,
+            "state": self.state,
+            "spot": self.spot,
+            "launched": iso_time(self.launched),
+            "uptime": None if self.seen is None else self.uptime(self.seen),
+            "address": self.address,
+            "private_address": self.private_address,
+            "key_name": self.key_name,
+            "login": self.login,
+            "platform": self.platform,
+            "hourly_cost": self.hourly_cost,
+            "cost": self.cost,
+            "seen": iso_time(self.seen),
+        }
