@@ -7,6 +7,8 @@ from tests.doubles import loopback
 
 loopback.install()
 
+pytest_plugins = ["tests.doubles.ec2"]
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):

@@ -1,0 +1,155 @@
+"""The instances of a region, with what each costs."""
+
+import math
+import re
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from pitboard.backends.aws.cache import Cache
+from pitboard.backends.aws.connection import Connection
+from pitboard.backends.aws.logins import Logins
+from pitboard.backends.aws.on_demand import OnDemandPrices
+from pitboard.backends.aws.spot import LINUX, SpotPrices
+from pitboard.backends.model.instance import Instance
+from pitboard.backends.model.price import DAY, HOUR, MAX_DAYS, PriceHistory
+from pitboard.backends.model.problem import Problem
+from pitboard.backends.model.reading import Reading
+
+SPOT_KEEP = 60  # instances are polled far more often than prices move
+
+
+@dataclass(frozen=True)
+class Described:
+    """An instance before it is priced, with what only pricing needs."""
+
+    instance: Instance
+    ended: float | None
+    unpriced: str | None  # why the Linux list price is not its price
+
+
+def parse(record: dict[str, Any], region: str, now: float) -> Described:
+    tags = {tag.get("Key"): tag.get("Value") for tag in record.get("Tags", ())}
+    placement = record.get("Placement", {})
+    lifecycle = record.get("InstanceLifecycle")
+    platform = record.get("PlatformDetails") or LINUX[0]
+    if record.get("Platform", "").lower() == "windows" and platform in LINUX:
+        platform = "Windows"
+    instance = Instance(
+        id=record["InstanceId"],
+        name=tags.get("Name") or None,
+        type=record["InstanceType"],
+        region=region,
+        zone=placement.get("AvailabilityZone") or None,
+        state=record["State"]["Name"],
+        spot=lifecycle == "spot",
+        launched=record["LaunchTime"].timestamp() if "LaunchTime" in record else None,
+        address=record.get("PublicIpAddress") or None,
+        private_address=record.get("PrivateIpAddress") or None,
+        key_name=record.get("KeyName") or None,
+        image=record.get("ImageId") or None,
+        platform=platform,
+        seen=now,
+    )
+    unpriced = None
+    if platform not in LINUX:
+        unpriced = platform
+    elif placement.get("Tenancy") in ("dedicated", "host"):
+        unpriced = f"{placement['Tenancy']} tenancy"
+    elif lifecycle and not instance.spot:
+        unpriced = lifecycle
+    return Described(instance, _transition_time(record.get("StateTransitionReason", "")), unpriced)
+
+
+def _transition_time(reason: str) -> float | None:
+    """AWS tells when an instance stopped only in prose: User initiated (2026-01-02 03:04:05 GMT)."""
+    found = re.search(r"\((\S+ \S+) (?:GMT|UTC)\)", reason)
+    try:
+        return datetime.fromisoformat(f"{found[1]}Z").timestamp() if found else None
+    except ValueError:
+        return None
+
+
+class Instances:
+    def __init__(
+        self, connection: Connection, cache: Cache, spot: SpotPrices, on_demand: OnDemandPrices
+    ) -> None:
+        self._connection = connection
+        self._cache = cache
+        self._spot = spot
+        self._on_demand = on_demand
+        self._logins = Logins(connection)
+        # By type and region: when they were asked for, how far back, and the answer.
+        self._histories: dict[tuple[str, str], tuple[float, float, Reading[tuple[PriceHistory, ...]]]] = {}
+
+    def read(self, region: str, now: float) -> Reading[tuple[Instance, ...]]:
+        try:
+            found = self._describe(region, now)
+        except Problem as problem:
+            saved = self._cache.get(f"instances_{region}") or {"at": None, "instances": ()}
+            return Reading(tuple(Instance(**fields) for fields in saved["instances"]), saved["at"], problem)
+        images = (each.instance.image for each in found if each.instance.state != "terminated")
+        logins = self._logins.read(filter(None, images), region, now)
+        instances, warnings = [], list(logins.warnings)
+        # Oldest first, so that one fetch of a type's history serves all its instances.
+        for each in sorted(found, key=lambda each: each.instance.launched or now):
+            priced = self._priced(each, now)
+            instances.append(replace(priced.value, login=logins.value.get(each.instance.image or "")))
+            warnings += priced.warnings
+        instances.sort(key=lambda each: (not each.billing, each.state, each.name or "", each.id))
+        self._cache.put(f"instances_{region}", {"at": now, "instances": [asdict(each) for each in instances]})
+        return Reading(tuple(instances), now, warnings=tuple(warnings))
+
+    def _describe(self, region: str, now: float) -> list[Described]:
+        reservations = self._connection.items(
+            "ec2:DescribeInstances", region, "Reservations", PaginationConfig={"PageSize": 1000}
+        )
+        try:
+            return [
+                parse(record, region, now) for each in reservations for record in each.get("Instances", ())
+            ]
+        except KeyError as missing:
+            raise Problem(f"AWS described an instance without its {missing}", "try again later") from None
+
+    def _priced(self, described: Described, now: float) -> Reading[Instance]:
+        instance = described.instance
+        start = instance.launched
+        end = now if instance.billing else described.ended
+        if not instance.billing:
+            instance = replace(instance, hourly_cost=0.0)
+            if start is None or end is None or described.unpriced:
+                return Reading(instance)
+        if described.unpriced:
+            warning = (
+                f"the cost of {instance.name or instance.id} is unknown: no price for {described.unpriced}"
+            )
+            return Reading(instance, warnings=(warning,))
+        tariff = self._spot_tariff(instance, now) if instance.spot else self._flat_tariff(instance, now)
+        if tariff.value is not None:
+            if instance.billing:
+                instance = replace(instance, hourly_cost=tariff.value.current)
+            if start is not None and end is not None:
+                instance = replace(instance, cost=tariff.value.cost(start, end))
+        return Reading(instance, warnings=tariff.warnings)
+
+    def _flat_tariff(self, instance: Instance, now: float) -> Reading[PriceHistory | None]:
+        price = self._on_demand.read(instance.type, instance.region, now)
+        if price.value is None:
+            return Reading(None, warnings=price.warnings)
+        return Reading(PriceHistory(instance.type, instance.region, "", now, now, ((now, price.value),)))
+
+    def _spot_tariff(self, instance: Instance, now: float) -> Reading[PriceHistory | None]:
+        key = (instance.type, instance.region)
+        start = min(instance.launched or now, now - HOUR)
+        asked, reach, reading = self._histories.get(key, (-math.inf, now, Reading(())))
+        if not 0 <= now - asked < SPOT_KEEP or (instance.launched or now) < reach:
+            reading = self._spot.read(*key, min(now - start, MAX_DAYS * DAY), now)
+            self._histories[key] = (now, start, reading)
+        history = next((each for each in reading.value if each.zone == instance.zone), None)
+        if reading.problem:
+            warning = f"Spot costs in {instance.region} are old or unknown: {reading.problem}"
+        elif history is None:
+            warning = f"AWS lists no Spot price for {instance.type} in {instance.zone}"
+        else:
+            return Reading(history)
+        return Reading(history, warnings=(warning,))
