@@ -80,7 +80,7 @@ class Account:
         if regions:
             return regions
         try:
-            self._home = await self._call(_home_region) or DEFAULT_REGION
+            self._home = await self._call(_home_region)
         except Problem:
             return (self._home,)  # the reading itself will meet the same failure, and explain it
         return check_regions([self._home])
@@ -115,6 +115,9 @@ class Account:
                 raise Problem(
                     f"no answer in {DEADLINE:.0f} s", "check the network, and any credential_process"
                 ) from None
+            finally:
+                if self._closed:  # this call may have started the process after close() looked for it
+                    await self._worker.close()
 
 
 # What follows runs in the worker.
@@ -126,8 +129,8 @@ def _reader(settings: AwsSettings) -> "Reader":
     return current_reader(settings)
 
 
-def _home_region(settings: AwsSettings, now: float) -> str | None:
-    return _reader(settings).connection.home_region()
+def _home_region(settings: AwsSettings, now: float) -> str:
+    return _reader(settings).connection.home_region() or DEFAULT_REGION
 
 
 def _prices(settings: AwsSettings, now: float, wanted: list[Part], days: float) -> Parts[PriceHistory]:

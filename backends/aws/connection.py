@@ -12,15 +12,15 @@ import boto3
 import botocore.session
 from botocore import xform_name
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, NoCredentialsError
+from botocore.exceptions import BotoCoreError, NoCredentialsError, ReadTimeoutError
 from botocore.utils import parse_timestamp
 
-from pitboard.backends.aws.failures import BadCredentials, NoAnswer, explain, garbled
+from pitboard.backends.aws.failures import THROTTLED, BadCredentials, NoAnswer, explain, garbled
 from pitboard.backends.model.problem import Problem
 
-PATIENT = Config(connect_timeout=3, read_timeout=10, retries={"mode": "standard", "total_max_attempts": 3})
+PATIENT = Config(connect_timeout=3, read_timeout=12, retries={"mode": "standard", "total_max_attempts": 3})
 # A list price is optional, so it may not hold a reading up.
-HASTY = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 1})
+HASTY = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 3})
 IDENTIFYING_VARIABLES = (
     "AWS_ENDPOINT_URL",
     "AWS_ENDPOINT_URL_EC2",
@@ -109,9 +109,11 @@ class Connection:
         with self._lock:
             if (service, region) not in self._clients:
                 session: Any = self._signed_in(permission)
-                config = HASTY if service == "pricing" else PATIENT
-                client = session.client(service, region_name=region, config=config)
-                client.meta.events.register_first(f"needs-retry.{service}", _stop_when_silent_twice)
+                hasty = service == "pricing"
+                client = session.client(service, region_name=region, config=HASTY if hasty else PATIENT)
+                # A handler that answers False overrules botocore's wish to retry.
+                veto = _stop_unless_throttled if hasty else _stop_when_silent
+                client.meta.events.register_first(f"needs-retry.{service}", veto)
                 self._clients[service, region] = client
             return self._clients[service, region]
 
@@ -146,9 +148,14 @@ def _tidy_environment() -> None:
         os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
-def _stop_when_silent_twice(attempts: int, caught_exception: Exception | None, **_: object) -> bool | None:
-    """Throttling deserves a third try; a dead endpoint does not."""
-    return False if caught_exception and attempts >= 2 else None
+def _stop_when_silent(attempts: int, caught_exception: Exception | None, **_: object) -> bool | None:
+    """Throttling deserves three tries, a broken link two, and a server that never answers one."""
+    tries = 1 if isinstance(caught_exception, ReadTimeoutError) else 2
+    return False if caught_exception and attempts >= tries else None
+
+
+def _stop_unless_throttled(response: tuple[object, Any] | None, **_: object) -> bool | None:
+    return None if response and response[1].get("Error", {}).get("Code") in THROTTLED else False
 
 
 def _timestamp(value: Any) -> datetime:

@@ -4,6 +4,7 @@ In a test, ask for the `aws` fixture. To look at the cockpit against it, run
 `python -m tests.doubles.ec2` and paste the lines that it prints into another shell.
 
 To teach it an operation, put a function from a Call to a Reply in `handlers`; `forward` asks moto.
+A handler that returns None hangs up without an answer.
 """
 
 import contextlib
@@ -359,6 +360,8 @@ class _Handler(BaseHTTPRequestHandler):
             params = dict(parse_qsl(body))
             operation = params.pop("Action")
         reply = self.server.double.serve(Call(service, operation, region, key, params, target))
+        if reply is None:
+            return
         content = reply.body.encode()
         with contextlib.suppress(ConnectionError):  # the client may have given up
             self.send_response(reply.status)
