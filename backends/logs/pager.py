@@ -24,6 +24,23 @@ class Unfinished(Exception):
         self.progress = progress
 
 
+class OpenFile:
+    """Closed when its last user lets go, which may be a scan on another thread."""
+
+    def __init__(self, path: Path) -> None:
+        self._fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # without O_NONBLOCK a FIFO would hang
+        weakref.finalize(self, os.close, self._fd)
+        self.stat = os.fstat(self._fd)  # as of the last poll
+        if not stat.S_ISREG(self.stat.st_mode):
+            raise OSError("not a regular file")
+
+    def read(self, offset: int, length: int) -> bytes:
+        try:
+            return os.pread(self._fd, max(0, length), offset)
+        except OSError:
+            return b""
+
+
 class Scanner:
     """Finds literal text, and remembers the blocks without any so that it never reads them twice.
 
@@ -31,9 +48,9 @@ class Scanner:
     """
 
     def __init__(
-        self, pager: "Pager", needle: bytes, fold: bool = False, accept: Callable[[bytes], bool] | None = None
+        self, file: OpenFile, needle: bytes, fold: bool = False, accept: Callable[[bytes], bool] | None = None
     ) -> None:
-        self._pager = pager
+        self._file = file
         self._needle = needle
         self._fold = fold
         self._accept = accept  # a further test of the line around a hit
@@ -44,7 +61,7 @@ class Scanner:
 
     def after(self, start: int, end: int | None = None, stop: Event | None = None) -> int | None:
         """The first hit that begins in [start, end)."""
-        end = self._pager.size if end is None else end
+        end = self._file.stat.st_size if end is None else end
         deadline = time.monotonic() + PATIENCE
         block = start // BLOCK
         while (block := self._known().find(0, block)) >= 0 and block * BLOCK < end:
@@ -74,16 +91,16 @@ class Scanner:
         return self._barren.count(1) / len(self._barren)
 
     def _known(self) -> bytearray:
-        self._barren.extend(bytes(max(0, self._pager.size // BLOCK + 1 - len(self._barren))))
+        self._barren.extend(bytes(max(0, self._file.stat.st_size // BLOCK + 1 - len(self._barren))))
         return self._barren
 
     def _search(self, block: int, start: int, end: int, forward: bool) -> int | None:
         first = self.position = block * BLOCK
         base, reach = max(0, first - self._margin), first + BLOCK + self._margin
-        length = min(reach, self._pager.size) - base
+        length = min(reach, self._file.stat.st_size) - base
         recent = self._recent
         if recent[:2] != (base, length):
-            data = self._pager.read(base, length)
+            data = self._file.read(base, length)
             recent = self._recent = (base, length, data, data.lower() if self._fold else data)
         _, _, data, text = recent
         low, high = max(start, first) - base, min(end, first + BLOCK) - base
@@ -106,17 +123,16 @@ class Pager:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        # Without O_NONBLOCK a FIFO would hang here. Closing waits until no scanning thread holds us.
-        self._fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        weakref.finalize(self, os.close, self._fd)
-        self._stat = os.fstat(self._fd)
-        if not stat.S_ISREG(self._stat.st_mode):
-            raise OSError("not a regular file")
-        self.size = self._stat.st_size
+        self.file = OpenFile(path)
+        self.read = self.file.read
         self._ends = self._read_ends()
-        self._newlines = Scanner(self, b"\n")
+        self._newlines = Scanner(self.file, b"\n")
         self._counts = array("Q", [0])  # newlines before each block, as far as `index` has come
         self._indexing = Lock()
+
+    @property
+    def size(self) -> int:
+        return self.file.stat.st_size
 
     def poll(self) -> bool:
         """Take in what was appended. False if the file is gone, replaced, truncated or rewritten."""
@@ -124,20 +140,14 @@ class Pager:
             now = os.stat(self.path)
         except OSError:
             return False
-        if not os.path.samestat(now, self._stat) or now.st_size < self.size:
+        if not os.path.samestat(now, self.file.stat) or now.st_size < self.size:
             return False
-        if (now.st_size, now.st_mtime_ns) != (self.size, self._stat.st_mtime_ns):
+        if (now.st_size, now.st_mtime_ns) != (self.size, self.file.stat.st_mtime_ns):
             if self._read_ends() != self._ends:  # truncated and grown back between two looks
                 return False
-            self._stat, self.size = now, now.st_size
+            self.file.stat = now
             self._ends = self._read_ends()
         return True
-
-    def read(self, offset: int, length: int) -> bytes:
-        try:
-            return os.pread(self._fd, max(0, length), offset)
-        except OSError:
-            return b""
 
     def _read_ends(self) -> bytes:
         length = min(self.size, 256)

@@ -30,6 +30,16 @@ class Query(NamedTuple):
         return self.needle in (line.lower() if self.fold else line)
 
 
+class Restriction(NamedTuple):
+    query: Query | None = None
+    writer: Writer | None = None
+
+    def admits(self, line: bytes) -> bool:
+        if self.query and not self.query.within(line):
+            return False
+        return not self.writer or (self.writer.needle in line and self.writer in writers_of(line))
+
+
 class Window:
     """Any move may raise Unfinished, and has then changed nothing."""
 
@@ -37,21 +47,16 @@ class Window:
         self.pager = pager
         self.top: Row | None = None  # None while following
         self._rows_in = rows_in
-        self._query: Query | None = None
-        self._writer: Writer | None = None
+        self.restriction = Restriction()
         self._sieve: Scanner | None = None
 
     def restrict(self, query: Query | None, writer: Writer | None) -> None:
-        self._query, self._writer, self._sieve = query, writer, None
+        self.restriction, self._sieve = Restriction(query, writer), None
+        accept = self.restriction.admits if writer else None
         if query:
-            self._sieve = Scanner(self.pager, query.needle, query.fold, self.admits if writer else None)
+            self._sieve = Scanner(self.pager.file, query.needle, query.fold, accept)
         elif writer:
-            self._sieve = Scanner(self.pager, writer.needle, accept=self.admits)
-
-    def admits(self, line: bytes) -> bool:
-        return (not self._query or self._query.within(line)) and (
-            not self._writer or self._writer in writers_of(line)
-        )
+            self._sieve = Scanner(self.pager.file, writer.needle, accept=accept)
 
     def line_from(self, offset: int) -> int | None:
         """The first line let through that starts at or after the start of a line."""
@@ -103,7 +108,7 @@ class Search:
     """One look for the next or previous match among the lines let through, wrapping round."""
 
     def __init__(self, window: Window, query: Query, origin: int, forward: bool, skip_line: bool) -> None:
-        self._scanner = Scanner(window.pager, query.needle, query.fold, window.admits)
+        self._scanner = Scanner(window.pager.file, query.needle, query.fold, window.restriction.admits)
         self._scanner.position = origin
         self._size, self._origin, self._forward = window.pager.size, origin, forward
         self._pager, self._skip_line = window.pager, skip_line

@@ -21,7 +21,7 @@ def test_offsets_numbers_and_hits_agree_with_reading_it_all(path, monkeypatch):
         data = b"x"
         path.write_bytes(data)
         pager = Pager(path)
-        scanner = Scanner(pager, b"ab", fold=True)
+        scanner = Scanner(pager.file, b"ab", fold=True)
         for _ in range(4):
             more = bytes(dice.choices(b"aAb\nx", [2, 2, 2, dice.randrange(4), 12], k=dice.randrange(70)))
             with path.open("ab") as file:
@@ -54,7 +54,7 @@ def test_a_stopped_scan_gives_up(path):
     path.write_bytes(b"x" * 1_000_000 + b"needle")
     stop = Event()
     stop.set()
-    assert Scanner(Pager(path), b"needle").after(0, stop=stop) is None
+    assert Scanner(Pager(path).file, b"needle").after(0, stop=stop) is None
 
 
 @pytest.mark.parametrize("change", ["delete", "truncate", "rewrite", "replace"])

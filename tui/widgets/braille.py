@@ -42,10 +42,21 @@ class Canvas:
         return column >= 0 and self._glyphs[row][column : column + width] == [" "] * width
 
     def paint(self, dots: Dots, style: Style) -> None:
-        """A cell has one colour, so it shows only the last line painted through it."""
         for (row, column), bits in dots.items():
             self._glyphs[row][column] = GLYPHS[bits]
             self._styles[row][column] = style
+
+    def paint_together(self, lines: list[tuple[Dots, Style]]) -> None:
+        """A cell has one colour. Lines that share cells take turns, so that none can hide another."""
+        cells: dict[tuple[int, int], list[Style]] = {}
+        merged: Dots = {}
+        for dots, style in lines:
+            for cell, bits in dots.items():
+                cells.setdefault(cell, []).append(style)
+                merged[cell] = merged.get(cell, 0) | bits
+        for (row, column), styles in cells.items():
+            self._glyphs[row][column] = GLYPHS[merged[row, column]]
+            self._styles[row][column] = styles[column // 2 % len(styles)]
 
     def level(self, y: float) -> Dots:
         row, dot = divmod(min(4 * self.rows - 1, self.down(y)), 4)

@@ -8,7 +8,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from pitboard.tui.look import LOOK
-from pitboard.tui.widgets.braille import Canvas
+from pitboard.tui.widgets.braille import Canvas, Dots
 from pitboard.tui.widgets.legend import LEVEL, Entry, legend
 from pitboard.tui.widgets.outside_text import shorten
 from pitboard.tui.widgets.plot import Plot
@@ -33,12 +33,18 @@ class Figure:
         low, high = plot.x_range or (min(ends, default=0), max(ends, default=1))
         self.low, self.high = widened(low, high, HOUR if plot.x_kind == "date" else 1)
         self.left, self.columns = 0, 1  # where the lines were last drawn, in cells
+        self._y_ranges: dict[tuple[Scale, bool], tuple[float, float]] = {}
+        self._traced_for: object = None
+        self._raw: list[Dots] = []
+        self._smooth: list[Dots] = []
 
     def draw(
         self, width: int, height: int, x: Scale, log: bool, smoothing: float, cursor: float | None
     ) -> list[Strip]:
         plot = self.plot
-        low, high = self._y_range(x, log)
+        if (x, log) not in self._y_ranges:
+            self._y_ranges = {(x, log): self._y_range(x, log)}
+        low, high = self._y_ranges[x, log]
         name = shorten(plot.x_label, 12) if plot.x_kind == "number" else ""
         at = "" if cursor is None else f"{name} {reading(cursor, plot.x_kind)}".strip()
         head = legend(self._entries(low, high, cursor), at, width - 1, min(3, 1 + height // 12))
@@ -101,19 +107,25 @@ class Figure:
         marks = [
             (canvas.across(x) // 2, text) for x, text in self.plot.marks if canvas.x.low <= x <= canvas.x.high
         ]
+        # Moving the cursor changes no line, so it should not pay for tracing them again.
+        if (view := (canvas.columns, canvas.rows, canvas.x, canvas.y, smoothing)) != self._traced_for:
+            self._traced_for = view
+            self._raw = [canvas.trace(trace.runs(log, self.high), trace.line.steps) for trace in self.traces]
+            self._smooth = [
+                canvas.trace(trace.runs(log, self.high, smoothing), False)
+                if smoothing and not trace.line.steps
+                else raw
+                for trace, raw in zip(self.traces, self._raw, strict=True)
+            ]
+        for raw in self._raw if smoothing else ():
+            canvas.paint(raw, LOOK.faint)
         for _, level in self._levels:
             if low <= level <= high:
                 canvas.paint(canvas.level(level), LOOK.muted)
         for column, _ in marks:
             for row in range(canvas.rows):
                 canvas.put(row, column, "┊", LOOK.stale)
-        for trace in self.traces:
-            if smoothing and not trace.line.steps:
-                canvas.paint(canvas.trace(trace.runs(log, self.high), False), LOOK.faint)
-        # The first line is the one that matters most, so it goes on top.
-        for index, trace in reversed(list(enumerate(self.traces))):
-            runs = trace.runs(log, self.high, 0 if trace.line.steps else smoothing)
-            canvas.paint(canvas.trace(runs, trace.line.steps), self._style(index))
+        canvas.paint_together([(dots, self._style(index)) for index, dots in enumerate(self._smooth)])
         if cursor is not None:
             self._paint_cursor(canvas, cursor, log)
         for column, text in marks:

@@ -37,6 +37,10 @@ class Errand:
     stop: Event
 
 
+def _counting(pager: Pager) -> Errand:
+    return Errand("counting lines", lambda: pager.indexed / pager.size, Event())
+
+
 class LogView(Picture):
     BINDINGS = [
         Binding("slash", "search", "Search", id="log.search", key_display="/"),
@@ -106,8 +110,8 @@ class LogView(Picture):
             self._wanted = lambda: self.go_to_line(number)
             return
         pager = self._window.pager
-        errand = Errand("counting lines", lambda: pager.indexed / pager.size, Event())
-        self._send("move", errand, lambda stop: pager.offset_of(number, stop), self.go_to_offset)
+        self._send("move", _counting(pager), lambda stop: pager.offset_of(number, stop), self.go_to_offset)
+        self._update()
 
     def go_to_offset(self, offset: int) -> None:
         """Pause at the line that holds a byte, and highlight it."""
@@ -282,7 +286,7 @@ class LogView(Picture):
         if pager.size - pager.indexed < 64 * BLOCK:
             pager.index(Event())
         elif "index" not in self._errands:
-            self._send("index", Errand("", float, Event()), pager.index, lambda _: self._report())
+            self._send("index", _counting(pager), pager.index, lambda _: self._report())
         number, count = pager.number_of(line), pager.line_count()
         if number is None:
             return f"{line / pager.size:.0%}"
@@ -324,7 +328,7 @@ class LogView(Picture):
     def _reveal(self, window: Window, offset: int, unhide: bool = False) -> None:
         pager = window.pager
         line = pager.start_of(offset)
-        if unhide and not window.admits(pager.read(line, min(pager.end_of(line) - line, BLOCK))):
+        if unhide and not window.restriction.admits(pager.read(line, min(pager.end_of(line) - line, BLOCK))):
             self._restrict(None, None)
         self._marked, self._focus = line, offset
         lead = "".join(span.text for span in spans(pager.lead(line, offset)))

@@ -104,6 +104,12 @@ def y_axis(low: float, high: float, rows: int, kind: str, log: bool) -> tuple[Sc
     low, high = widened(low, high)
     if not log or low <= 0:
         scale, values, step = _on_rows(low, high, rows, TINY)
+        if high - low < 0.65 * (scale.high - scale.low):  # with few rows, detail matters more than neat ticks
+            margin = (high - low) / rows / 8
+            tight = Scale(low - margin, high + margin)
+            finer = next(round_steps((tight.high - tight.low) / rows))
+            if len(inside := _multiples(tight.low, tight.high, finer)) >= 2:
+                scale, values, step = tight, inside, finer
         return scale, _labelled(values, step, kind)
     bottom, top = math.log10(low), math.log10(high)
     if top - bottom >= 3:

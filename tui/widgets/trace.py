@@ -14,6 +14,9 @@ class Run(NamedTuple):
     x: list[float]
     y: list[float]
 
+    def part(self, start: int, stop: int) -> "Run":
+        return self if stop - start == len(self.x) else Run(self.x[start:stop], self.y[start:stop])
+
     def smoothed(self, weight: float) -> "Run":
         """An exponential average, corrected so that it does not lean towards the first value."""
         rest = 1 - weight
@@ -34,7 +37,7 @@ class Trace:
             placed = list(map(isfinite, x))
             x, y = list(compress(x, placed)), list(compress(y, placed))
         restarts = [] if x == sorted(x) else list(compress(count(1), map(gt, x, x[1:])))
-        self._passes = [Run(x[a:b], y[a:b]) for a, b in pairwise([0, *restarts, len(x)]) if a < b]
+        self._passes = [Run(x, y).part(a, b) for a, b in pairwise([0, *restarts, len(x)]) if a < b]
         self.first = min((run.x[0] for run in self._passes), default=None)
         self.last = max((run.x[-1] for run in self._passes), default=None)
         self._runs: dict[tuple[bool, float, float], list[Run]] = {}
@@ -55,10 +58,10 @@ class Trace:
             for gap, stop in pairwise([-1, *sorted(gaps), len(y)]):
                 if gap + 1 == stop:
                     continue
-                run = Run(x[gap + 1 : stop], y[gap + 1 : stop])
+                run = whole.part(gap + 1, stop)
                 if self.line.steps and (stop < len(y) or whole is self._passes[-1]):
-                    run.x.append(x[stop] if stop < len(y) else max(end, x[-1]))
-                    run.y.append(run.y[-1])
+                    until = x[stop] if stop < len(y) else max(end, x[-1])
+                    run = Run([*run.x, until], [*run.y, run.y[-1]])
                 yield run
 
     def seen(self, run: Run, low: float, high: float) -> list[float]:
@@ -68,6 +71,8 @@ class Trace:
             return []
         if self.line.steps:
             return run.y[max(0, first - 1) : last]
+        if last - first == len(run.y):
+            return run.y
         return run.y[first:last] if last - first > 1 else run.y[max(0, first - 1) : last + 1]
 
     def point_at(self, at: float) -> tuple[float, float] | None:

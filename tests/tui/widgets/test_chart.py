@@ -7,6 +7,7 @@ from math import inf, nan
 import pytest
 from textual.app import App
 
+from pitboard.tui.look import LOOK
 from pitboard.tui.widgets.chart import Chart, Line, Plot
 from pitboard.tui.widgets.ticks import x_ticks, y_axis
 
@@ -111,6 +112,13 @@ def test_a_value_with_no_place_leaves_a_gap(hole, log):
 def test_a_restart_is_not_joined_to_what_came_before():
     rows = drawn(Plot("k", [Line("a", [0, 10, 5, 15], [1, 1, 2, 2])]))
     assert sum(bool(inked(row)) for row in rows) == 2
+
+
+def test_one_line_cannot_hide_another():
+    chart = Chart()
+    chart.plot = Plot("k", [Line(name, [0, 1], [1, 2]) for name in "ab"])
+    colours = {part.style for strip in chart.draw(60, 14) for part in strip if inked(part.text)}
+    assert colours == set(LOOK.series[:2])
 
 
 def test_a_far_reference_is_only_named():

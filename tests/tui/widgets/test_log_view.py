@@ -158,7 +158,7 @@ async def test_a_sparse_filter_finishes_behind_the_screen(viewing, path, monkeyp
         append(path, "other\nSaved 8\n")
         await app.until(lambda: app.rows[-1] == "Saved 8" and app.status == "following · filter: saved")
         app.type("k", "k")
-        await app.until(lambda: app.rows[0] in ("saved 1", "saved 2"))
+        await app.until(lambda: app.rows[0] == "saved 1")
         app.type("&", "x", "enter")
         await app.until(lambda: "No line matches" in "".join(app.rows))
         app.view.go_to_line(3)
@@ -199,6 +199,20 @@ async def test_a_jump_waits_for_the_file(viewing, path):
         app.view.go_to_line(500)
         path.write_text(STEPS)
         await app.until(lambda: app.painted(LOOK.selection) == "step 500")
+
+
+async def test_a_jump_made_while_hidden_is_there_when_shown(path):
+    path.write_text(STEPS)
+    app = Viewer()
+    app.view.display = False
+    async with app.run_test(size=(40, 6)):
+        app.view.open(path)
+        app.view.go_to_line(500)
+        await app.until(lambda: "line 500 " in app.status)
+        app.view.display = True
+        await app.until(lambda: app.painted(LOOK.selection) == "step 500")
+        app.view.post_message(events.MouseScrollUp(app.view, 0, 0, 0, 0, 0, False, False, False))
+        await app.until(lambda: app.rows[0] == "step 497")
 
 
 async def test_nothing_is_drawn_while_idle_or_hidden(viewing, path, monkeypatch):
