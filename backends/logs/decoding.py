@@ -1,0 +1,144 @@
+"""Turns a log file's bytes into plain UTF-8: gzip, byte order marks and UTF-16."""
+
+import codecs
+import zlib
+from collections.abc import Iterable, Iterator
+
+from pitboard.backends.model.problem import Problem
+
+HEAD = 4096  # bytes that settle what a file is
+_PIECE = 1 << 20
+_GZIP = b"\x1f\x8b"
+_MARKS = (  # UTF-32 first, since its little-endian mark starts with UTF-16's
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_CONTAINERS = {
+    b"PK\x03\x04": "a zip archive or a checkpoint",
+    b"\x28\xb5\x2f\xfd": "zstd data",
+    b"\xfd7zXZ": "xz data",
+    b"BZh91AY": "bzip2 data",
+    b"\x89PNG": "an image",
+    b"\x7fELF": "a program",
+    b"\x93NUMPY": "a NumPy array",
+}
+_CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x0e\x0f\x1b"))
+
+
+def is_plain(head: bytes) -> bool:
+    """Whether a file that starts with these bytes (HEAD of them, if it has that many) is its own decoding."""
+    try:
+        return not head.startswith(_GZIP) and _encoding(head[:HEAD]) is None
+    except Problem:
+        return False
+
+
+def decode(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A whole stream, in pieces of bounded size however well it was compressed."""
+    decoder = Decoder()
+    for chunk in chunks:
+        yield from decoder.pieces(chunk)
+    if rest := decoder.finish():
+        yield rest
+
+
+class Decoder:
+    """Incremental. Raises Problem for binary content and for damaged gzip; gzip that is cut off just ends."""
+
+    def __init__(self) -> None:
+        self._packed = b""
+        self._gzip: bool | None = None
+        self._member = zlib.decompressobj(wbits=31)
+        self._head: bytes | None = b""  # None once the encoding is known
+        self._text: codecs.IncrementalDecoder | None = None
+
+    def feed(self, chunk: bytes) -> bytes:
+        return b"".join(self.pieces(chunk))
+
+    def pieces(self, chunk: bytes) -> Iterator[bytes]:
+        """As feed, but in flat memory: a chunk of gzip can hold a thousand times its size."""
+        for unpacked in self._unpack(chunk):
+            if piece := self._recode(unpacked, final=False):
+                yield piece
+
+    def finish(self) -> bytes:
+        rest, self._packed = b"" if self._gzip else self._packed, b""
+        return self._recode(rest, final=True)
+
+    def _unpack(self, chunk: bytes) -> Iterator[bytes]:
+        data, self._packed = self._packed + chunk, b""
+        if self._gzip is None:
+            if len(data) < len(_GZIP):
+                self._packed = data
+                return
+            self._gzip = data.startswith(_GZIP)
+        if not self._gzip:
+            yield data
+            return
+        while True:
+            if self._member.eof:
+                data = data.lstrip(b"\0")  # members may be padded
+                if not data:
+                    return
+                self._member = zlib.decompressobj(wbits=31)
+            try:
+                piece = self._member.decompress(data, _PIECE)
+            except zlib.error as error:
+                raise Problem(f"the gzip data is damaged ({error})", "copy the file again") from None
+            yield piece
+            data = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
+            if not data and len(piece) < _PIECE:
+                return
+
+    def _recode(self, data: bytes, final: bool) -> bytes:
+        if self._head is not None:
+            data = self._head = self._head + data
+            if not (final or len(data) >= HEAD or _clearly_text(data)):
+                return b""
+            encoding = _encoding(data[:HEAD])
+            self._text = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
+            self._head = None
+        return self._text.decode(data, final).encode() if self._text else data
+
+
+def _clearly_text(head: bytes) -> bool:
+    """A followed log must not wait for HEAD bytes, so a clean first line is enough."""
+    if head.startswith(tuple(mark for mark, _ in _MARKS)):
+        return len(head) >= 4
+    return len(head) >= 8 and b"\n" in head and (_tame(head) or _wide(head) is not None)
+
+
+def _tame(data: bytes) -> bool:
+    return len(data.translate(None, _CONTROLS)) == len(data) and "\ufffd" not in data.decode(errors="replace")
+
+
+def _wide(head: bytes) -> str | None:
+    """UTF-16 with no mark: mostly ASCII, so every second byte is zero and the others never are."""
+    even, odd = head[0::2], head[1::2]
+    for low, high, name in ((even, odd, "utf-16-le"), (odd, even, "utf-16-be")):
+        if high.count(0) * 2 > len(high):
+            text = head[: len(head) // 2 * 2].decode(name, "ignore").encode()
+            if low.count(0) * 4 < len(low) and _tame(text):
+                return name
+    return None
+
+
+def _encoding(head: bytes) -> str | None:
+    """The codec for a text that starts like this, or None if it is to be taken as UTF-8."""
+    for mark, name in _MARKS:
+        if head.startswith(mark):
+            return name
+    if wide := _wide(head):
+        return wide
+    for magic, what in _CONTAINERS.items():
+        if head.startswith(magic):
+            raise Problem(f"this is {what}, not a log", "give a text log, plain or gzipped")
+    # Truncating a file under its writer leaves a run of zeros before the text.
+    body = head.lstrip(b"\0")
+    controls = len(body) - len(body.translate(None, _CONTROLS))
+    if (head and not body) or controls * 20 > len(body) + 20:
+        raise Problem("this is binary data, not a log", "give a text log, plain or gzipped")
+    return None

@@ -1,0 +1,79 @@
+"""One JSON object to a line."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pitboard.backends.logs.formats import Format
+from pitboard.backends.logs.formats.plain import take
+from pitboard.backends.logs.line import WIDTH, Line, iso_time
+from pitboard.backends.logs.pairs import (
+    Pair,
+    Place,
+    find_phase,
+    in_phase,
+)
+from pitboard.backends.logs.vocabulary import tidy
+
+_STEPS = ("step", "global_step", "_step", "iter", "iteration", "current_steps", "update", "batch")
+
+
+def parse_object(text: str) -> dict[str, Any] | None:
+    start = text.find('{"')
+    if start < 0 or not text.endswith("}"):
+        return None
+    try:
+        value = json.loads(text[start:], parse_int=float)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def flatten(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """Every number of a nested object, under its keys joined with slashes."""
+    for key, value in record.items():
+        if isinstance(value, float):
+            yield prefix + key, value
+        elif isinstance(value, str) and value.lower() in ("nan", "inf", "-inf", "infinity"):
+            yield prefix + key, float(value)
+        elif isinstance(value, dict) and key not in ("config", "args", "hparams") and prefix.count("/") < 6:
+            yield from flatten(value, prefix if key == "metrics" else f"{prefix}{key}/")
+
+
+class JsonLines(Format):
+    name = "json-lines"
+    cues = ('{"',)
+    order = 90
+    general = True
+
+    def read(self, line: Line) -> bool:
+        record = parse_object(line.whole())
+        if record is None:
+            return False
+        numbers = {tidy(name)[:120]: value for name, value in flatten(record)}
+        counts = {name.rpartition("/")[2]: value for name, value in numbers.items() if 0 <= value < 1e15}
+        step = next((counts[name] for name in _STEPS if name in counts), None)
+        place = Place(counts.get("epoch"), None, step, counts.get("total_steps") or counts.get("max_steps"))
+        if step is None and "episode" in counts:
+            place = Place(step=counts["episode"], unit="episode")
+        label = next((record[key] for key in ("split", "phase", "mode") if key in record), "")
+        phase = find_phase(str(label))
+        pairs = [Pair(in_phase(name, phase), value, True, value % 1 == 0) for name, value in numbers.items()]
+        if place.step is None and place.epoch is None:
+            for pair in pairs:
+                self.log.clock.plan(pair.name, pair.value)
+        taken = take(self, line, pairs, place, _time(record))
+        # What is left for the other formats is the message of a structured logger.
+        message = next((record[key] for key in ("message", "msg", "log") if key in record), "")
+        line.text = str(message)[:WIDTH].rstrip()
+        return taken
+
+
+def _time(record: Mapping[str, Any]) -> float | None:
+    for key in ("timestamp", "_timestamp", "time", "ts"):
+        value = record.get(key)
+        if isinstance(value, str):
+            return iso_time(value)
+        if isinstance(value, float) and 1e9 < value < 1e13:
+            return value if value < 1e10 else value / 1000
+    return None

@@ -1,0 +1,140 @@
+"""tqdm bars, with metrics in their postfix or description. Every redraw is a line."""
+
+import re
+
+from pitboard.backends.logs.formats import Format
+from pitboard.backends.logs.ledger import Ledger
+from pitboard.backends.logs.line import Line
+from pitboard.backends.logs.pairs import find_metrics, find_phase, find_place, in_phase
+from pitboard.backends.logs.vocabulary import goal_of, held_out
+
+_FRAME = re.compile(
+    r"(?<![\d.])(?P<n>\d{1,12})(?:/(?P<total>\d{1,12}|\?)|it) \[(?P<elapsed>\d{1,4}(?::\d\d){1,2})(?=[<,])"
+    r"(?P<rest>(?:[^\[\]]|\[[^\[\]]{0,200}\]){0,1000}+)\]"
+)
+_PERCENT = re.compile(r"(?:\d{1,3}%)?\|")
+_TRAINING = re.compile(r"(?i)\b(?:train|step|iter)")
+_EPOCHS = re.compile(r"(?i)(?:training )?epochs?")
+# A bar is drawn once more as its program dies, so one frame does not show that training goes on.
+_WEIGHT = 0.5
+
+
+class Tqdm(Format):
+    name = "tqdm"
+    cues = ("[00:00<", "[00:00:00<", "it [00:00", "/? [")
+    order = 10
+    general = True
+
+    def __init__(self, log: Ledger) -> None:
+        super().__init__(log)
+        self._values: dict[str, float] = {}
+        self._blank = False  # the frame before was a new bar's first, with no values
+        self._ahead = False  # the loop sets a step's values before the bar counts that step
+        self._n = self._at = 0
+        self._rounds = 0
+        self._elapsed = self._earlier = 0.0
+
+    def read(self, line: Line) -> bool:
+        found = _FRAME.search(line.text)
+        if not found:
+            return False
+        title = _PERCENT.split(line.text[: found.start()], maxsplit=1)[0].strip(" :")
+        total = int(found["total"]) if (found["total"] or "").isdigit() else None
+        values = find_metrics(f"{title}, {found['rest']}")
+        if self._frame(line, title, int(found["n"]), total, values, found):
+            self.lines += 1
+        line.text = line.text[found.end() :]  # whatever was printed next is glued on
+        return False
+
+    def _frame(
+        self,
+        line: Line,
+        title: str,
+        n: int,
+        total: int | None,
+        values: dict[str, float],
+        found: re.Match[str],
+    ) -> bool:
+        clock = self.log.clock
+        phase = find_phase(title)
+        if phase not in (None, "train") or title.startswith(("Sanity", "Predict")):
+            # A pass over held-out data is one point: the last that its bar shows.
+            values = {in_phase(name, phase or "val"): y for name, y in values.items() if goal_of(name)}
+            if n:
+                unit = "step" if clock.epoch is None else "epoch"
+                self.record(
+                    line,
+                    values,
+                    clock.epoch,
+                    unit,
+                    slot=(clock.epoch, self._rounds, self._at),
+                    weight=_WEIGHT,
+                )
+            return bool(values)
+        place = find_place(f"{title}, {found['rest']}")
+        if _EPOCHS.fullmatch(title):
+            if n:
+                clock.at_epoch(n - 1 + clock.first_epoch, total, ended=True)
+                self.record(line, values, n, "epoch", slot=n, weight=_WEIGHT)
+            return True
+        if place.epoch is None and not any(map(goal_of, values)) and not (values and not title):
+            self._blank = self._blank or n == 0
+            wanted = total and (not title or _TRAINING.search(title))
+            if total and wanted and self._is_main(total):
+                clock.bar = (n, total)
+                self.log.tick(line, _WEIGHT)
+            return False
+        if place.epoch is not None:
+            clock.at_epoch(place.epoch, place.epochs)
+        self._steps(line, n, total, values, self._time(found["elapsed"]))
+        return True
+
+    def _is_main(self, total: int) -> bool:
+        """Bars with no title nest, and the outer one is the run."""
+        bar = self.log.clock.bar
+        return (
+            bar is None
+            or bar[1] == total
+            or (bar[0] in (0, bar[1]) and total > bar[1])
+            or (bar[0] == bar[1] and not self.log.clock.bar_is_training)
+        )
+
+    def _steps(self, line: Line, n: int, total: int | None, values: dict[str, float], time: float) -> None:
+        clock = self.log.clock
+        changed = {name for name, y in values.items() if repr(self._values.get(name)) != repr(y)}
+        if n < self._n or (self._blank and n == 0):
+            self._rounds += n < self._n
+            self._at = 0
+        if n == 0 and changed and self._blank:
+            self._ahead = True
+        redrawn, self._n = n == self._n, n
+        self._blank = not values and n == 0
+        self._values = values or self._values
+        if self._ahead:
+            if not changed and not (redrawn and values and self._at <= n < (total or n + 1)):
+                return
+            self._at = max(n, self._at) + 1
+            self._at = min(self._at, total or self._at)
+        else:
+            self._at = n
+        x = clock.at_step(self._at, total)
+        if clock.epoch is None:
+            x += self._rounds * (total or 0)
+        # Lightning goes on showing an epoch's results all through the next.
+        slow = {name for name in values if held_out(name) or name.endswith("_epoch")}
+        if self._at:
+            each = {name: y for name, y in values.items() if name not in slow}
+            self.record(line, each, x, slot=(self._rounds, x), time=time, weight=_WEIGHT)
+        results = {name: y for name, y in values.items() if name in slow and name in changed}
+        if clock.epoch is None:
+            self.record(line, results, x, time=time, weight=_WEIGHT)
+        else:
+            self.record(line, results, clock.epoch, "epoch", time=time, weight=_WEIGHT)
+
+    def _time(self, elapsed: str) -> float:
+        """Seconds over all bars, each of which counts from zero."""
+        seconds = float(sum(int(part) * 60**i for i, part in enumerate(reversed(elapsed.split(":")))))
+        if seconds < self._elapsed:
+            self._earlier += self._elapsed
+        self._elapsed = seconds
+        return self._earlier + seconds

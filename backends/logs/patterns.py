@@ -1,0 +1,78 @@
+"""The user's own patterns, from the config."""
+
+import re
+from collections.abc import Sequence
+
+from pitboard.backends.logs.formats import Format
+from pitboard.backends.logs.ledger import Ledger
+from pitboard.backends.logs.line import Line
+from pitboard.backends.logs.pairs import number
+from pitboard.backends.model.problem import Problem
+
+_COUNTERS = ("step", "epoch", "total")
+_EXAMPLE = r"write it like 'iter (?P<step>\d+) energy (?P<energy>\S+)'"
+_ATOM = r"(?:\\.|\[(?:\\.|[^\]\\])*+\]|[^\\()\[|*+?])"
+# A repeated group made only of repeats, such as (\w+\s*)+, can match one text in exponentially many ways.
+_NESTED = re.compile(
+    rf"(?<!\\)\((?:\?:|\?P<\w+>)?(?:{_ATOM}[*?]\??)*{_ATOM}[*+]\??(?:{_ATOM}[*?]\??)*\)(?:[*+]|\{{\d*,\}})(?!\+)"
+)
+
+
+def check_pattern(text: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise Problem(f"the pattern '{text}' is not a regular expression: {error}", _EXAMPLE) from None
+    if not pattern.groupindex.keys() - _COUNTERS:
+        raise Problem(f"the pattern '{text}' has no named group for a metric", _EXAMPLE)
+    if nested := _NESTED.search(text):
+        raise Problem(
+            f"the pattern '{text}' repeats a repeat in '{nested[0]}', which can take for ever on one line",
+            "remove the inner or the outer repeat",
+        )
+    return pattern
+
+
+class Patterns(Format):
+    name = "pattern"
+    order = 0
+
+    def __init__(self, log: Ledger, patterns: Sequence[str]) -> None:
+        super().__init__(log)
+        self._patterns = [check_pattern(text) for text in patterns]
+        log.follow(self, bool(patterns))
+
+    def read(self, line: Line) -> bool:
+        matched = False
+        for pattern in self._patterns:
+            found = pattern.search(line.text) or (line.lead and pattern.search(line.lead + line.text))
+            if found:
+                matched |= self._take(line, _numbers(found))
+        return matched
+
+    def _take(self, line: Line, values: dict[str, float]) -> bool:
+        step, epoch, total = (_count(values.pop(name, None)) for name in _COUNTERS)
+        if not values:
+            return False
+        clock = self.log.clock
+        if epoch is not None:
+            clock.at_epoch(epoch, total if step is None else None, ended=step is None)
+        if step is not None:
+            self.record(line, values, clock.at_step(step, total))
+        else:
+            self.record(line, values, epoch, "step" if epoch is None else "epoch")
+        return True
+
+
+def _count(value: float | None) -> float | None:
+    return value if value is not None and 0 <= value < 1e15 else None
+
+
+def _numbers(found: re.Match[str]) -> dict[str, float]:
+    values = {}
+    for name, text in found.groupdict().items():
+        try:
+            values[name] = number((text or "").rstrip("%;"))
+        except ValueError:
+            continue  # an optional group, or a word where a number was expected
+    return values

@@ -1,0 +1,203 @@
+"""Understands a log as it streams by.
+
+Logs repeat themselves. With its digits and spaces taken out a line has one of few shapes, and the shape
+says once and for all which formats could want it. A line that none wants never reaches Python code.
+"""
+
+import copy
+import math
+import re
+from collections.abc import Sequence
+from itertools import accumulate, compress, count
+
+from pitboard.backends.logs.causes import Inquest
+from pitboard.backends.logs.formats import Format, discover
+from pitboard.backends.logs.ledger import Ledger, Listener
+from pitboard.backends.logs.line import Line
+from pitboard.backends.logs.patterns import Patterns, check_pattern
+from pitboard.backends.logs.vocabulary import prominence
+from pitboard.backends.model.curves import Digest, Series
+
+__all__ = ["MAX_POINTS", "Reader", "check_pattern"]
+
+MAX_POINTS = 20_000
+_LONGEST = 1 << 19  # a longer line is read as several
+_MAX_SHAPES = 20_000
+_MAX_SHAPE_BYTES = 4 << 20
+_ROLL_CALL = 2000  # lines at the start whose prefixes are all read, to learn of ranks that print no metric
+
+_FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\r", b"abcdefghijklmnopqrstuvwxyz\n")
+_NOISE = b"0123456789+- \t"
+_COLOUR = re.compile(rb"\x1b\[[;?]*+[a-z]")
+
+Route = tuple[Listener, ...]
+
+
+class Reader:
+    """Takes UTF-8 bytes in any cuts. `patterns` are the user's own; `command` is the job's, if known."""
+
+    def __init__(
+        self, patterns: Sequence[str] = (), command: Sequence[str] = (), max_points: int | None = MAX_POINTS
+    ) -> None:
+        self._log = Ledger(command, max_points)
+        self._inquest = Inquest(self._log)
+        self._formats = [Patterns(self._log, patterns), *(kind(self._log) for kind in discover())]
+        listeners: list[Inquest | Format] = [self._inquest, *self._formats]
+        self._cues = [
+            (listener, [cue.encode().translate(_FOLD, _NOISE) for cue in listener.cues])
+            for listener in listeners
+        ]
+        self._routes: dict[bytes, Route] = {}
+        self._shape_bytes = 0
+        self._log.follow(_RollCall(self._log))
+        self._pending = bytearray()
+        self._offset = 0
+        self._number = 1
+
+    def feed(self, chunk: bytes) -> None:
+        pending = self._pending
+        for start in range(0, len(chunk), _LONGEST):
+            piece = chunk[start : start + _LONGEST]
+            pending += piece
+            if len(pending) < _LONGEST and b"\n" not in piece and b"\r" not in piece:
+                continue
+            while True:
+                end = pending.rfind(b"\n", 0, _LONGEST) + 1
+                end = max(end, pending.rfind(b"\r", end, _LONGEST) + 1)
+                if not end and len(pending) < _LONGEST:
+                    break
+                self._scan(bytes(pending[: end or _LONGEST]))
+                del pending[: end or _LONGEST]
+
+    def finish(self) -> None:
+        """The input has ended, so a last line with no line end is whole."""
+        self._scan(bytes(self._pending))
+        self._pending.clear()
+
+    def digest(self) -> Digest:
+        if self._pending.endswith(b"}") and b'"completion_percentage"' in self._pending:
+            # DeepRacer's metrics file has no line end, and a follower never learns that it is whole.
+            ahead = copy.deepcopy(self, {id(self._routes): {}})
+            ahead.finish()
+            return ahead.digest()
+        log = self._log
+        series, names = self._series()
+        used = [found for found in self._formats if found.lines]
+        main = max(used, key=lambda found: (not found.general, found.lines), default=None)
+        favourites = [names.get((main.name, name)) for name in main.headlines()] if main else []
+        warnings = [*log.warnings.values(), *(text for found in used for text in found.warnings())]
+        if "grad_norm" in series and math.isnan(series["grad_norm"].last):
+            warnings.append("grad_norm is NaN, so the run has probably diverged")
+        facts = dict(log.facts)
+        for found in used:
+            facts.update(found.facts())
+        if restarts := self._inquest.restarts():
+            facts["restarts"] = restarts
+        return Digest(
+            format=main.name if main else "text",
+            series=series,
+            headline=next(filter(None, favourites), None) or _most_telling(series),
+            progress=log.reported.progress(log.estimate) or log.counted.progress(),
+            facts=facts,
+            failure=self._inquest.failure(),
+            warnings=tuple(warnings),
+            # A number that leads just one line is a count, not one of srun's labels.
+            sources=tuple(name for name, lines in log.sources.items() if lines > 2 or not name.isdigit()),
+        )
+
+    def _series(self) -> tuple[dict[str, Series], dict[tuple[str, str], str]]:
+        """The series by name, and each format's names for them. The earlier format keeps a shared name."""
+        order = {found.name: found.order for found in self._formats}
+        series: dict[str, Series] = {}
+        names: dict[tuple[str, str], str] = {}
+        for (owner, name, unit), track in sorted(
+            self._log.tracks.items(), key=lambda item: order[item[0][0]]
+        ):
+            if track.shown:
+                choices = [name, f"{name}_per_{unit}", f"{name}_{owner}", f"{name}_{owner}_per_{unit}"]
+                if name in series and series[name].unit == unit:
+                    del choices[1]
+                free = next((choice for choice in choices if choice not in series), choices[-1])
+                series[free] = track.series(free)
+                names.setdefault((owner, name), free)
+        return series, names
+
+    def _scan(self, block: bytes) -> None:
+        shaped = block.translate(_FOLD, _NOISE)
+        if b"\x1b" in shaped:
+            shaped = _COLOUR.sub(b"", shaped)
+        routes = self._route(shaped.split(b"\n"))
+        if self._log.followers or any(routes):
+            self._visit(block, routes)
+        self._offset += len(block)
+        self._number += block.count(b"\n") if b"\r" in block else len(routes) - 1
+
+    def _route(self, shapes: list[bytes]) -> list[Route]:
+        try:
+            return list(map(self._routes.__getitem__, shapes))
+        except KeyError:
+            pass
+        if len(self._routes) > _MAX_SHAPES or self._shape_bytes > _MAX_SHAPE_BYTES:
+            self._routes.clear()
+            self._shape_bytes = 0
+        new = list(set(shapes).difference(self._routes))
+        text = b"\n".join(new).replace(b"::.", b"")  # all that is left of a clock time, and not `name:0.5`
+        self._shape_bytes += len(text)
+        self._routes.update(dict.fromkeys(new, ()))
+        bare = text.split(b"\n")
+        for listener, cues in self._cues:
+            present = [cue for cue in cues if cue in text]
+            for shape in {
+                shape for cue in present for shape, seen in zip(new, bare, strict=True) if cue in seen
+            }:
+                self._routes[shape] += (listener,)
+        return list(map(self._routes.__getitem__, shapes))
+
+    def _visit(self, block: bytes, routes: list[Route]) -> None:
+        returns = b"\r" in block
+        raws = (block.replace(b"\r", b"\n") if returns else block).split(b"\n")
+        lengths = list(accumulate(map(len, raws), initial=0))  # so line i starts at lengths[i] + i
+        numbers: Sequence[int] = range(self._number, self._number + len(raws))
+        if returns:
+            ends = (block[lengths[i + 1] + i] == 10 for i in range(len(raws) - 1))
+            numbers = list(accumulate(ends, initial=self._number))
+        log, offset, sources = self._log, self._offset, self._log.sources
+        cued = compress(count(), routes)
+        i = -1
+        while True:
+            if log.followers:
+                i += 1
+                if i >= len(raws):
+                    return
+                route = log.followers + tuple(other for other in routes[i] if other not in log.followers)
+            else:
+                done = i
+                for i in cued:
+                    if i > done:
+                        break
+                else:
+                    return
+                route = routes[i]
+            if raws[i]:
+                line = Line(raws[i], offset + lengths[i] + i, numbers[i], sources)
+                for listener in route:
+                    if listener.read(line):
+                        listener.lines += 1
+                        break
+
+
+class _RollCall:
+    def __init__(self, log: Ledger) -> None:
+        self._log = log
+        self.lines = 0
+        self._left = _ROLL_CALL
+
+    def read(self, line: Line) -> bool:
+        _ = line.source  # reading it is what notes it
+        self._left -= 1
+        self._log.follow(self, self._left > 0)
+        return False
+
+
+def _most_telling(series: dict[str, Series]) -> str | None:
+    return max(series, key=lambda name: (series[name].points > 1, *prominence(name)), default=None)

@@ -1,0 +1,308 @@
+"""The errors that pitboard knows by sight, with what to try for each."""
+
+import re
+import signal
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Blame(IntEnum):
+    """How much a line says about the cause. The lowest in an incident is reported."""
+
+    ERROR = 0
+    SIGNAL = 1  # the launcher saw a rank killed
+    CAUGHT = 2  # a traceback that does not reach the top of its program
+    WAITED = 3  # this rank waited in vain for another
+    ABORT = 4  # SIGABRT, which is also how a watchdog ends a rank that waited
+    HEARSAY = 5  # counts only when a launcher confirms that the run failed
+    VICTIM = 6  # this rank lost another
+    VERDICT = 7  # says that the run failed, and nothing of why
+
+
+class Signature(NamedTuple):
+    kind: str
+    pattern: re.Pattern[str]
+    hint: str
+    blame: Blame = Blame.ERROR
+    cues: tuple[
+        str, ...
+    ] = ()  # with none, it only names the kind of an exception; healthy logs say such things
+    final: bool = False  # the program or its launcher has certainly stopped
+
+
+def _sign(
+    kind: str, pattern: str, hint: str, *cues: str, blame: Blame = Blame.ERROR, final: bool = False
+) -> Signature:
+    return Signature(kind, re.compile(pattern), hint, blame, cues, final)
+
+
+UNKNOWN = "read the end of the log, and of the other ranks' logs"
+EXCEPTION = "the traceback above this line shows where it was raised"
+_GPU_MEMORY = "lower the batch size, use mixed precision, or free the GPU of other processes"
+_HOST_MEMORY = "use fewer loader workers or a smaller cache, or a host with more memory"
+_MODULE = "install it, or activate the right environment with --setup"
+_FILE = "check the path and the working folder, on every node"
+_FLAGS = "compare the command with the program's --help"
+_PORT = "choose another port, or give torchrun --standalone"
+_PEER = "another rank or node went away and this log does not say why: read that one's log"
+_SSH = "check that the node is up and that ssh reaches it from the first node with no prompt"
+_GPU = "look for Xid lines in dmesg; CUDA_LAUNCH_BLOCKING=1 shows the failing call"
+
+# The first that matches wins.
+SIGNATURES = (
+    _sign(
+        "cuda-oom",
+        r"(?:CUDA|HIP)(?: error:)? out of memory|OOM when allocating|cudaMalloc failed: out of memory",
+        _GPU_MEMORY,
+        "out of memory",
+        "OOM when",
+    ),
+    _sign("host-oom", r"ray\.exceptions\.OutOfMemoryError|\b(?:_Array)?MemoryError\b", _HOST_MEMORY),
+    _sign(
+        "cuda-oom",
+        r"torch\.(?:cuda\.)?OutOfMemoryError|_STATUS_ALLOC_FAILED|CUDA_ERROR_OUT_OF_MEMORY|ResourceExhaustedError"
+        r"|RESOURCE_EXHAUSTED|Cuda failure.{0,8}'out of memory'",
+        _GPU_MEMORY,
+    ),
+    _sign(
+        "host-oom",
+        r"can't allocate memory|std::bad_alloc|Out of memory: Kill|oom[-_]kill event|OOMKilled"
+        r"|DataLoader worker \(pid.{0,20}\) is killed by signal: Killed",
+        _HOST_MEMORY,
+        *("allocate memory", "bad_alloc", "out of memory", "kill event", "OOMKilled", "killed by signal"),
+    ),
+    _sign("host-oom", r"Cannot allocate memory|DefaultCPUAllocator", _HOST_MEMORY),
+    _sign(
+        "shared-memory",
+        r"insufficient shared memory|killed by signal: Bus error|unable to write to file </torch_",
+        "give the container more shared memory (--shm-size or --ipc=host), or use fewer loader workers",
+        "shared memory",
+        "killed by signal",
+    ),
+    _sign(
+        "disk-full",
+        r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing",
+        "free some space, keep fewer checkpoints, or write to a larger disk",
+        *("No space left", "quota exceeded", "StreamWriter"),
+    ),
+    _sign(
+        "port-in-use",
+        r"server socket has failed to listen|port is already allocated",
+        _PORT,
+        "failed to listen",
+        "already allocated",
+    ),
+    _sign("port-in-use", r"EADDRINUSE|[Aa]ddress already in use", _PORT),
+    _sign(
+        "collective-timeout",
+        r"Watchdog caught collective operation timeout|Timed out waiting \d+ms for (?:recv|send)",
+        "the ranks that report this were waiting: look for one that stalled, died or skipped a collective",
+        "Watchdog caught",
+        "Timed out waiting",
+        blame=Blame.WAITED,
+    ),
+    _sign(
+        "rendezvous",
+        r"Rendezvous(?:Timeout|Connection|Closed)Error|DistStoreError|client socket has timed out"
+        r"|Socket Timeout|Timed out (?:after \d+ seconds waiting for clients|initializing process group)",
+        "check that every node started, with the same endpoint, and that its port is open between them",
+        blame=Blame.WAITED,
+    ),
+    _sign(
+        "peer-lost",
+        r"Connection closed by peer|(?:gloo|NCCL|DistNetworkError).{0,300}(?:reset by peer|Broken pipe)"
+        r"|connectFullMesh failed|ncclRemoteError|remote process exited|NCCL communicator was aborted"
+        r"|DistNetworkError: [Ff]ailed to recv|^RuntimeError: (?:Connection reset by peer|Broken pipe)",
+        _PEER,
+        blame=Blame.VICTIM,
+    ),
+    _sign(
+        "missing-module",
+        r"^\S*python[\d.]*: No module named|error while loading shared libraries",
+        _MODULE,
+        "No module named",
+        "while loading shared",
+    ),
+    _sign("missing-module", r"ModuleNotFoundError|ImportError|No module named", _MODULE),
+    _sign(
+        "missing-file",
+        r"can't open (?:input |output |model )?file",
+        _FILE,
+        "can't open",
+    ),
+    _sign(
+        "missing-program",
+        r"^\S*sh: (?:line \d+: |\d+: )?(?:exec: )?\S+: (?:(?:command )?not found|No such file or directory)$"
+        r"|unable to launch the specified application|unable to find the specified executable",
+        "check the program's name and PATH on every node, or activate its environment with --setup",
+        *("not found", "No such file", "unable to launch", "unable to find the spec"),
+    ),
+    _sign("missing-file", r"FileNotFoundError|No such file or directory|NotADirectoryError", _FILE),
+    _sign("permission", r"PermissionError|Read-only file system", "check the owner and mode of that path"),
+    _sign(
+        "bad-flags",
+        r"^\S+(?: \w+)?: error: (?:unrecognized arguments|argument |the following arguments|ambiguous option"
+        r"|no such option|one of the arguments)|^Error: (?:No such option|Missing (?:option|argument))"
+        r"|Flags parsing error|^ERROR: (?:unknown solver type|(?:C|eps) <= 0)|^unknown option: -",
+        _FLAGS,
+        *(
+            ": error:",
+            "No such option",
+            "Error: Missing",
+            "parsing error",
+            "unknown solver",
+            "<= 0",
+            "unknown option",
+        ),
+    ),
+    _sign("bad-flags", r"arguments are not used by the HfArgumentParser|UnrecognizedFlagError", _FLAGS),
+    _sign(
+        "bad-input",
+        r"Wrong input format at line",
+        "mend that row of the data; under MPI the line counts within that rank's shard",
+        "Wrong input format",
+    ),
+    _sign(
+        "no-gpu",
+        r"No CUDA GPUs are available|Found no NVIDIA driver|invalid device ordinal"
+        r"|driver version is insufficient"
+        r"|no kernel image is available|not compiled with CUDA|Duplicate GPU detected",
+        "check nvidia-smi, the number of ranks against the GPUs, and that the build matches the driver",
+    ),
+    _sign(
+        "gpu-error",
+        r"GPU has fallen off the bus|uncorrectable ECC error encountered",
+        _GPU,
+        "fallen off",
+        "ECC error",
+    ),
+    _sign("gpu-error", r"CUDA error|CUDNN_STATUS_|CUBLAS_STATUS_|cuDNN error", _GPU),
+    _sign(
+        "nccl",
+        r"NCCL error|nccl(?:System|Internal|UnhandledCuda)Error",
+        "run again with NCCL_DEBUG=INFO, and check NCCL_SOCKET_IFNAME",
+        blame=Blame.WAITED,
+    ),
+    _sign(
+        "nan",
+        r"NaN detected in loss function|NanLossDuringTraining|Loss is nan, stopping",
+        "lower the learning rate, and check the data or the reward function for NaN",
+        "NaN detected",
+        "nan, stopping",
+    ),
+    _sign(
+        "missing-checkpoint",
+        r"Checkpoint not found|No checkpoint file",
+        "continue from a model whose folder holds a checkpoint",
+    ),
+    _sign(
+        "drfc-start",
+        r"^ERROR: (?:Processes running in stack|No Swarm Nodes labelled|AWS credentials not found)"
+        r"|^Training aborted\. Configuration files|^Selected path s3://\S+ exists\. Delete it"
+        r"|^No X Server running on display|^File system\.env does not exist",
+        "DRFC refused to start: do what its message says, then launch again",
+        *(
+            "running in stack",
+            "Swarm Nodes",
+            "credentials not",
+            "Training aborted",
+            "Selected path",
+            "No X Server",
+        ),
+        "system.env does",
+    ),
+    _sign(
+        "mpi-slots",
+        r"There are not enough slots available|requested more processes than the ppr",
+        "ask for fewer ranks, list more hosts, or add --oversubscribe",
+        "not enough slots",
+        "than the ppr",
+        final=True,
+    ),
+    _sign(
+        "mpi-root",
+        r"has detected an attempt to run as root",
+        "run as another user, or add --allow-run-as-root",
+        "run as root",
+        final=True,
+    ),
+    _sign(
+        "ssh",
+        r"^Host key verification failed",
+        "connect once by hand from the first node to accept the key",
+        "Host key verif",
+    ),
+    _sign(
+        "ssh",
+        r"^ssh: (?:connect to host|Could not resolve hostname)|Permission denied \(publickey",
+        _SSH,
+        "ssh: co",
+        "(publickey",
+    ),
+    _sign(
+        "node-lost",
+        r"(?:ORTE|PRTE) has lost communication with a remote daemon",
+        "that node went down or was reclaimed; replace it and start again",
+        "lost communication",
+        blame=Blame.SIGNAL,
+        final=True,
+    ),
+    _sign(
+        "mpi-start",
+        r"unable to reliably start one or more daemons",
+        _SSH,
+        "reliably start",
+        blame=Blame.WAITED,
+        final=True,
+    ),
+    _sign(
+        "mpi-network",
+        r"failed to TCP connect to a peer MPI process",
+        "name the right network with --mca btl_tcp_if_include SUBNET; docker0 is the usual culprit",
+        "TCP connect to a peer",
+        blame=Blame.VICTIM,
+    ),
+    _sign(
+        "peer-lost",
+        r"MPI communication peer process has unexpectedly disconnected",
+        _PEER,
+        "unexpectedly disc",
+        blame=Blame.VICTIM,
+    ),
+    _sign(
+        "time-limit",
+        r"CANCELLED AT \S+ DUE TO TIME LIMIT",
+        "ask the scheduler for more time",
+        "DUE TO TIME",
+        final=True,
+    ),
+    _sign("signal", r"^KeyboardInterrupt", "it was interrupted with Ctrl+C or SIGINT"),
+)
+
+_LINUX_SIGNALS = {7: "SIGBUS", 10: "SIGUSR1", 12: "SIGUSR2"}  # hosts run Linux even when the cockpit does not
+_SIGNAL_HINTS = {
+    "SIGKILL": "the kernel's out-of-memory killer is the usual sender: check dmesg and the host's memory",
+    "SIGSEGV": "native code crashed: check library versions; PYTHONFAULTHANDLER=1 shows where",
+    "SIGABRT": "native code gave up: its reason is usually printed just before",
+    "SIGBUS": "shared memory or a mapped file ran out: check /dev/shm and the disk",
+    "SIGILL": "the build uses instructions that this CPU lacks",
+    "SIGHUP": "its terminal closed, and nohup does not protect torchrun: start it with pitboard launch",
+    "SIGINT": "it was interrupted with Ctrl+C",
+    "SIGTERM": "a user, a scheduler or a shutdown asked it to stop",
+}
+
+
+def signal_name(number: int) -> str:
+    try:
+        return _LINUX_SIGNALS.get(number) or signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def signal_hint(number: int) -> str:
+    return _SIGNAL_HINTS.get(signal_name(number), "find out what sent the signal")
+
+
+def identify(text: str, raised: bool) -> Signature | None:
+    """What an exception's text shows, or, if it was not raised, what any line would."""
+    return next((sign for sign in SIGNATURES if (raised or sign.cues) and sign.pattern.search(text)), None)

@@ -1,0 +1,105 @@
+"""Follows Python tracebacks, which ranks interleave, to the exception that ends each."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pitboard.backends.logs.line import Line
+
+CUES = ("Traceback", 'File "', "Exception ignored", "Exception in thread", "Logging error", "above exception")
+
+_FRAME = re.compile(r'( *)File "([^"]*)", line \d+(?:, in (\S+))?')
+_EXCEPTION = re.compile(r"( *)((?:[A-Za-z_]\w*+\.)*+[A-Za-z_]\w*+)(?:\([\w.]+\))?(?::(?: (.*))?)?$")
+_ERROR_NAME = re.compile(r"(?:Error|Exception|Interrupt)$")
+_HARMLESS = ("Exception ignored", "--- Logging error")
+_PATIENCE = 400  # lines after which an unfinished traceback is given up
+
+
+class Raised(NamedTuple):
+    text: str
+    uncaught: bool  # its frames reach the top of the program, or there are none to say otherwise
+    aside: bool  # from a thread or a warning, so the program may well go on
+    chained: bool  # raised because of the one before
+
+
+@dataclass
+class _Open:
+    since: int
+    headed: bool = False
+    harmless: bool = False
+    aside: bool = False
+    chained: bool = False
+    indent: int | None = None
+    uncaught: bool = True
+    in_frame: bool = False
+
+
+class Tracebacks:
+    def __init__(self) -> None:
+        self._open: dict[tuple[str, int | None], _Open] = {}
+        self.inside = False  # whether the latest line was part of a traceback
+
+    def __bool__(self) -> bool:
+        return bool(self._open)
+
+    def read(self, line: Line) -> Raised | None:
+        text, key = line.text, (line.source, line.rank)
+        if self._open:
+            oldest = next(iter(self._open))
+            if line.number - self._open[oldest].since > _PATIENCE:
+                del self._open[oldest]
+        self.inside = True
+        state = self._open.get(key)
+        if "Traceback (most recent call last)" in text:
+            if state is None or state.indent is not None:
+                state = self._open[key] = _Open(line.number)
+            state.headed = True
+            state.aside |= line.level == "W"
+        elif text.startswith(_HARMLESS):
+            self._open[key] = _Open(line.number, harmless=True)
+        elif text.startswith("Exception in thread"):
+            self._open[key] = _Open(line.number, aside=True)
+        elif text.lstrip().startswith(("During handling of the above", "The above exception was the direct")):
+            self._open[key] = _Open(line.number, chained=True)
+        elif frame := _FRAME.match(text):
+            state = self._open.setdefault(key, state or _Open(line.number))
+            if state.indent is None:
+                state.uncaught = frame[3] in (None, "<module>", "_run_module_as_main", "_bootstrap")
+            state.indent, state.in_frame, state.since = len(frame[1]), True, line.number
+        elif state is None:
+            self.inside = False
+        else:
+            return self._within(state, key, text)
+        return None
+
+    def _within(self, state: _Open, key: tuple[str, int | None], text: str) -> Raised | None:
+        indent = len(text) - len(text.lstrip())
+        if state.in_frame and indent >= max(state.indent or 0, 1):
+            return None  # source code
+        follows_frame, state.in_frame = state.in_frame, False
+        found = _EXCEPTION.match(text)
+        if found and (
+            _ERROR_NAME.search(found[2]) or (state.headed and follows_frame and _class_like(found))
+        ):
+            del self._open[key]
+            return (
+                None if state.harmless else Raised(text.strip(), state.uncaught, state.aside, state.chained)
+            )
+        self.inside = False
+        if text and not state.headed and state.indent is not None:
+            del self._open[key]  # a stack that was only printed
+        return None
+
+
+def is_exception(text: str) -> bool:
+    """Whether a line outside any traceback reads like the end of one."""
+    found = _EXCEPTION.match(text)
+    return bool(
+        found and found[3] and found[2] not in ("Error", "Exception") and _ERROR_NAME.search(found[2])
+    )
+
+
+def _class_like(found: re.Match[str]) -> bool:
+    """`queue.Empty` and `StopIteration`, but not another rank's `Epoch: 3`."""
+    name, message = found[2], found[3] or ""
+    return "." in name or (name[0].isupper() and not message[:1].isdigit())

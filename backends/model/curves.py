@@ -1,0 +1,120 @@
+"""What a log says about its run: curves, progress and the cause of death."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+Goal = Literal["min", "max"]
+Fact = int | float | str | None
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    offset: int
+    time: float | None
+
+
+@dataclass(frozen=True)
+class Series:
+    """One curve. The summary covers every point; the parallel arrays may have been thinned."""
+
+    name: str
+    goal: Goal | None
+    log_scale: bool
+    unit: str  # what x counts: step, epoch, episode or iteration
+    points: int
+    first: float
+    last: float
+    best: float | None  # None without a goal or a finite point
+    mean: float | None
+    x: Sequence[float]
+    y: Sequence[float]
+    offsets: Sequence[int]  # where each point's line starts in the decoded stream
+    times: Sequence[float] | None  # epoch seconds, or seconds into the run
+    records: tuple[Point, ...] = ()  # new lows and highs, which thinning may have dropped from the arrays
+
+    def point(self, index: int) -> Point:
+        time = None if self.times is None else self.times[index]
+        return Point(self.x[index], self.y[index], self.offsets[index], time)
+
+    def reached(self, target: float) -> Point | None:
+        """The first point at or beyond the target. With no goal, beyond is away from the first value."""
+        start = next(filter(math.isfinite, self.y), target)
+        falling = self.goal == "min" or (self.goal is None and target < start)
+
+        def beyond(y: float) -> bool:
+            return math.isfinite(y) and (y <= target if falling else y >= target)
+
+        kept = next((self.point(i) for i, y in enumerate(self.y) if beyond(y)), None)
+        record = next((point for point in self.records if beyond(point.y)), None)
+        if kept and record:
+            return record if (record.offset, record.x) < (kept.offset, kept.x) else kept
+        return kept or record
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "points": self.points,
+            "first": jsonable(self.first),
+            "last": jsonable(self.last),
+            "best": jsonable(self.best),
+            "mean": jsonable(self.mean),
+            "goal": self.goal,
+        }
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str
+    message: str  # the original error's text
+    rank: int | None = None
+    line: int | None = None  # from 1, as grep -n counts
+    offset: int | None = None
+    hint: str | None = None  # what to try
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "message": self.message,
+            "rank": self.rank,
+            "line": self.line,
+            "hint": self.hint,
+        }
+
+
+@dataclass(frozen=True)
+class Progress:
+    label: str  # such as "epoch 217/300"
+    done: float
+    total: float | None
+    unit: str
+    fraction: float | None
+    estimated: bool = False  # the fraction comes from a stop rule, not from a count
+    history: tuple[tuple[int, float], ...] = ()  # (offset, done), since the count last started again
+
+
+@dataclass(frozen=True)
+class Digest:
+    format: str = "text"
+    series: Mapping[str, Series] = field(default_factory=dict)
+    headline: str | None = None  # the series for the job row
+    progress: Progress | None = None
+    facts: Mapping[str, Fact] = field(default_factory=dict)
+    failure: Failure | None = None
+    warnings: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()  # rank and container prefixes
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": self.format,
+            "series": {name: series.to_json() for name, series in self.series.items()},
+            "facts": {name: jsonable(value) for name, value in self.facts.items()},
+            "failure": self.failure.to_json() if self.failure else None,
+            "warnings": list(self.warnings),
+        }
+
+
+def jsonable(value: Fact) -> Fact:
+    """JSON has no non-finite numbers, so they travel as "nan", "inf" and "-inf"."""
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

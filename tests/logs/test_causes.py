@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+from pitboard.backends.logs.causes import explain_exit
+from pitboard.backends.logs.signatures import SIGNATURES
+from tests.logs.parsing import ENCODINGS, FIXTURES, RANKS, VARIANTS, read
+
+FAILED = sorted((FIXTURES / "causes").glob("*.log"))
+HEALTHY = sorted((FIXTURES / "healthy").glob("*.log"))
+
+
+def expected(log):
+    return json.loads(log.with_suffix(".json").read_text())
+
+
+@pytest.mark.parametrize("log", FAILED, ids=lambda log: log.stem)
+def test_the_cause_is_the_first_real_error(log):
+    want = expected(log)
+    for variant, change in VARIANTS.items():
+        failure = read(change(log.read_bytes())).failure
+        assert failure, variant
+        assert (failure.kind, failure.line) == (want["kind"], want["line"]), variant
+        assert want["says"] in failure.message and failure.hint, variant
+        assert variant in RANKS or failure.rank == want["rank"], variant
+
+
+@pytest.mark.parametrize("log", FAILED, ids=lambda log: log.stem)
+def test_the_offset_is_on_the_errors_line(log):
+    data = ENCODINGS["crlf"](log.read_bytes())
+    assert data.count(b"\n", 0, read(data).failure.offset) + 1 == expected(log)["line"]
+
+
+@pytest.mark.parametrize("log", HEALTHY, ids=lambda log: log.stem)
+def test_a_healthy_log_has_no_cause(log):
+    for variant, change in VARIANTS.items():
+        digest = read(change(log.read_bytes()))
+        assert (digest.failure, digest.warnings) == (None, ()), variant
+        assert list(digest.series) == ["loss"], variant
+
+
+def test_every_kind_has_a_fixture():
+    assert {sign.kind for sign in SIGNATURES} <= {expected(log)["kind"] for log in FAILED}
+
+
+def test_a_run_appended_to_a_failed_one_clears_its_cause():
+    failed = (FIXTURES / "causes" / "unknown.log").read_text()
+    assert read(failed + "".join(f"step {step} loss 0.{step}\n" for step in range(1, 6))).failure is None
+
+
+def test_the_first_error_outlasts_a_flood_of_victims():
+    def raised(rank, error):
+        lines = ("Traceback (most recent call last):", '  File "a.py", line 1, in <module>', "    f()", error)
+        return "".join(f"[rank{rank}]: {line}\n" for line in lines)
+
+    victims = "".join(raised(rank, "RuntimeError: Connection closed by peer") for rank in range(400))
+    failure = read(victims + raised(700, "KeyError: 'label'") + victims).failure
+    assert (failure.rank, failure.message) == (700, "KeyError: 'label'")
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "message"),
+    [
+        (-9, "signal", "killed by SIGKILL (exit -9)"),
+        (139, "signal", "killed by SIGSEGV (exit 139)"),
+        (3, "unknown", "cause unknown (exit 3)"),
+        (255, "unknown", "cause unknown (exit 255)"),
+        (None, "unknown", "cause unknown"),
+    ],
+)
+def test_an_exit_code_alone(code, kind, message):
+    failure = explain_exit(code)
+    assert (failure.kind, failure.message, failure.line) == (kind, message, None)
