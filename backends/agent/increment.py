@@ -1,0 +1,159 @@
+"""Continues a job from its newest good checkpoint, as the next job of its chain."""
+
+import os
+import shlex
+import time
+from typing import List, Optional, Tuple
+
+from . import checkpoints, integrity, jobs, names, safekeeping, stop, store
+from .checkpoints import Survey
+from .launch import Launcher, await_start, host_lock, reveal_arguments
+from .refusal import Refusal
+from .store import JobFolder
+from .trainers import trainer_for
+from .wire import Json
+
+PLAN_WAIT = 20.0
+
+
+def _settings(record: Json, request: Json) -> Tuple[str, str]:
+    pattern = request.get("checkpoints") or record["checkpoints"]
+    template = request.get("resume_with") or record["resume_with"]
+    missing = (
+        [] if pattern or request.get("checkpoint") else ["--checkpoints 'out/ckpt_*.pt' (where it saves)"]
+    )
+    missing += [] if template else ["--resume-with '--resume {checkpoint}' (how it loads one)"]
+    if missing:
+        raise Refusal(
+            "{} has no way to resume, so nothing was stopped".format(record["name"]),
+            "set {}, on this increment or at launch".format(" and ".join(missing)),
+        )
+    return pattern or "", template
+
+
+def _choose(job: Json, request: Json, pattern: str, survey: Optional[Survey]) -> Tuple[str, List[str]]:
+    """The checkpoint to continue from, and what the user should know about the choice."""
+    if request.get("checkpoint"):
+        path = os.path.normpath(os.path.join(job["cwd"], os.path.expanduser(request["checkpoint"])))
+        fault = integrity.fault(path)
+        if fault not in (None, integrity.UNCHECKED):
+            raise Refusal("cannot continue from {}: {}".format(path, fault), "name another with --checkpoint")
+        return path, []
+    assert survey
+    skipped = ["{}: {}".format(os.path.basename(path), why) for path, why in survey.skipped]
+    if not survey.whole:
+        found = "; ".join(skipped[:5]) or "nothing matches"
+        raise Refusal(
+            "{} has no complete checkpoint at {} in {} ({})".format(job["name"], pattern, job["cwd"], found),
+            "wait for one, correct --checkpoints, or name a file with --checkpoint",
+        )
+    paths, warnings = [each.path for each in survey.whole], ["Skipped " + each for each in skipped[:5]]
+    if job["bad_resume"] and job["checkpoint"] in paths:
+        older = paths[paths.index(job["checkpoint"]) + 1 :]
+        died = "{} died before any progress from {}".format(job["name"], os.path.basename(job["checkpoint"]))
+        if older:
+            return older[0], [*warnings, died + ", so this is the checkpoint before it."]
+        return job["checkpoint"], [*warnings, died + ", and there is no earlier checkpoint."]
+    return paths[0], warnings
+
+
+def _rivals(folder: JobFolder, known: List[Json], path: str) -> List[str]:
+    """Warnings about jobs outside the chain that could equally have written the file."""
+    chain = {each.id for each in checkpoints.chain_of(folder)}
+    written = checkpoints.written_at(path)
+    return [
+        "{} saves to the same place and was running when this checkpoint was written.".format(job["name"])
+        for job in known
+        if job["id"] not in chain
+        and job["checkpoints"]
+        and job["started"] <= written <= (job["ended"] or time.time())
+        and path in checkpoints.matches(job["cwd"], job["checkpoints"])
+    ]
+
+
+def _check_no_heir(folder: JobFolder, name: str, known: List[Json]) -> None:
+    first = checkpoints.chain_of(folder)[-1].id
+    for job in known:
+        other = job["state"] == "running" and job["id"] != folder.id
+        if other and checkpoints.chain_of(JobFolder(job["id"]))[-1].id == first:
+            raise Refusal(
+                "{} is already being continued as {}".format(name, job["name"]),
+                "increment {} instead".format(job["name"]),
+            )
+
+
+def plan(launcher: Launcher, request: Json, handed_over: Optional[List[str]] = None) -> Json:
+    """The launch that would follow the stop. It changes nothing."""
+    folder = store.existing(request["job"])
+    job, record, private = jobs.view(folder), folder.read("record"), folder.read("secrets")
+    stop.check_here(job)
+    if not record or not private:
+        raise Refusal("the record of {} is damaged".format(job["name"]), "launch it again by hand")
+    if record.get("version", 0) > store.VERSION:
+        raise Refusal("{} was started by a newer pitboard".format(job["name"]), "upgrade to increment it")
+    known = launcher.job_list.read()
+    _check_no_heir(folder, job["name"], known)
+    pattern, template = _settings(record, request)
+    survey = safekeeping.settle(folder, pattern, PLAN_WAIT) if pattern else None
+    checkpoint, warnings = _choose(job, request, pattern, survey)
+    if "{checkpoint}" not in template:
+        warnings.append("--resume-with has no {checkpoint}, so the program picks its own.")
+
+    arguments = private["arguments"]
+    if request.get("arguments"):
+        arguments = reveal_arguments(request["arguments"], arguments)
+    trainer = trainer_for(arguments)
+    arguments, _ = trainer.with_arguments(arguments, request.get("extra") or [])
+    resume = [word.replace("{checkpoint}", checkpoint) for word in shlex.split(template)]
+    command, unread = trainer.with_arguments(arguments, resume)
+    taken = {each["name"] for each in known}
+    name = request.get("name") or names.next_name(job["name"], taken)
+    names.check_name(name, taken)
+    successor = dict(
+        {key: record.get(key) for key in ("cwd", "shell", "max_hours", "grace")},
+        **{key: private[key] for key in ("setup", "env", "inherited")},
+        id=request["id"],
+        name=name,
+        parent=job["name"],
+        parent_id=folder.id,
+        checkpoint=checkpoint,
+        checkpoints=pattern or None,
+        resume_with=template,
+        arguments=arguments,
+        command=command,
+        gpu_count=None if record["gpus"] is None else len(record["gpus"]),
+        # A running job's cards pass to its successor. An ended one has to find free ones.
+        gpus=record["gpus"] if job["alive"] else handed_over,
+        prefer=record["gpus"],
+        stops=job["alive"] and stop.plan(folder),
+        choices=[each.path for each in survey.whole] if survey else [],
+        warnings=[*warnings, *_rivals(folder, known, checkpoint), *filter(None, [unread])],
+    )
+    launcher.plan(successor)
+    return successor
+
+
+def increment(launcher: Launcher, request: Json) -> Json:
+    folder = store.existing(request["job"])
+    with store.locked(folder.file("stop.lock")):
+        if JobFolder(request["id"]).exists():  # a retry
+            return jobs.view(JobFolder(request["id"]))
+        successor = plan(launcher, request)
+        if not successor["stops"]:
+            return launcher.launch(successor)
+        keeping = safekeeping.Safekeeping(folder, successor["checkpoints"])
+        keeping.before_stop()
+        stopped = False
+        try:
+            with host_lock():  # No other launch may take the cards or the name in between.
+                stop.stop_holding_lock(folder, keeping, "continued as " + successor["name"])
+                stopped = True
+                # The stop may have saved a newer checkpoint, or cut one off, so choose again.
+                launcher.start(plan(launcher, request, successor["gpus"]))
+            return await_start(JobFolder(request["id"]))
+        except Refusal as refusal:
+            if not stopped:
+                raise
+            folder.update("stop", {"reason": "stopped for an increment that did not start"})
+            message = "{} was stopped, but {}".format(successor["parent"], refusal.message)
+            raise Refusal(message, refusal.hint) from None

@@ -1,0 +1,123 @@
+"""A job's state, derived each time from its files and the process table."""
+
+import os
+import signal
+import time
+from typing import Dict, List, Optional, Tuple
+
+from . import machine, processes, store
+from .processes import Process
+from .store import JobFolder
+from .wire import Json
+
+SHOWN = (
+    "trainer", "command", "arguments", "cwd", "setup", "env", "gpus", "checkpoints", "resume_with",
+    "max_hours", "grace", "parent", "parent_id", "checkpoint",
+)  # fmt: skip
+
+
+def members(folder: JobFolder) -> List[Process]:
+    run = folder.read("run")
+    if not machine.is_this_boot(folder.read("record").get("machine") or machine.identity()):
+        return []
+    return processes.of_job(folder.id, [run.get("leader")])
+
+
+def last_sign_of_life(folder: JobFolder) -> Optional[float]:
+    paths = [folder.file(name) for name in ("record.json", "log", "usage")]
+    return max((os.stat(path).st_mtime for path in paths if os.path.exists(path)), default=None)
+
+
+def _signal_name(code: int) -> Optional[str]:
+    """The signal behind an exit code, whether the process or a shell above it reported it."""
+    try:
+        return signal.Signals(-code if code < 0 else code - 128).name
+    except ValueError:
+        return None
+
+
+def _count(number: int) -> str:
+    return "1 process remains" if number == 1 else "{} processes remain".format(number)
+
+
+def _state(exit_: Json, stop: Json, supervised: bool, remaining: int) -> Tuple[str, Optional[str]]:
+    code = exit_.get("code")
+    if stop and (remaining or (supervised and not exit_)):
+        return "running", "stopping"
+    if stop:
+        return "killed", stop.get("reason")
+    if code is None:
+        if supervised:
+            return "running", None
+        if remaining:
+            return "running", "its supervisor died, so its exit code will not be known"
+        return "lost", "it ended without a record of how"
+    if remaining and _signal_name(code):
+        return "running", "its launcher died of {}; {}".format(_signal_name(code), _count(remaining))
+    return "succeeded" if code == 0 else "failed", _count(remaining) if remaining else None
+
+
+def view(folder: JobFolder) -> Json:
+    record, run = folder.read("record"), folder.read("run")
+    origin = record.get("machine") or machine.identity()
+    this_boot, foreign = machine.is_this_boot(origin), not machine.is_this_machine(origin)
+    # Liveness before the exit file: the other way round, a job that ends in between would look lost.
+    supervised = this_boot and processes.is_alive(run.get("supervisor") or record.get("launcher"))
+    exit_, stop = folder.read("exit"), folder.read("stop")
+    if not stop and os.path.exists(folder.file("stop.json")):
+        stop = {"reason": None}  # On a full disk the intent is an empty file.
+    settled = not this_boot or exit_.get("clean") or (supervised and not exit_)
+    remaining = 0 if settled else len(members(folder))
+    state, note = _state(exit_, stop, supervised, remaining)
+    if foreign and not exit_:
+        state, note = (
+            "unknown",
+            "it was started on {}, which shares this folder".format(origin.get("hostname")),
+        )
+    elif state == "lost" and not this_boot:
+        note = "the host restarted while it ran"
+    if not record:
+        note = "its record is damaged: " + folder.file("record.json")
+    ended = None if state in ("running", "unknown") else exit_.get("time") or last_sign_of_life(folder)
+    return dict(
+        {key: record.get(key) for key in SHOWN},
+        id=folder.id,
+        name=record.get("name") or folder.id,
+        state=state,
+        note=note,
+        exit_code=None if state == "running" else exit_.get("code"),
+        alive=state == "running" or remaining > 0,
+        supervised=supervised,
+        foreign=foreign,
+        started=record.get("created"),
+        ended=ended,
+        bad_resume=state == "failed" and exit_.get("progressed") is False and bool(record.get("checkpoint")),
+        log_size=folder.size("log"),
+        usage_size=folder.size("usage"),
+    )
+
+
+class JobList:
+    """Lists jobs, reading those that have ended only when their folder changes."""
+
+    def __init__(self) -> None:
+        self._ended: Dict[str, Tuple[float, Json]] = {}
+
+    def read(self) -> List[Json]:
+        views = []
+        for folder in store.job_folders():
+            try:
+                changed = os.stat(folder.path).st_mtime
+                seen, job = self._ended.get(folder.id, (None, {}))
+                if seen != changed:
+                    if not folder.exists():
+                        continue
+                    job = view(folder)
+                    # A second change within the clock's resolution would go unnoticed.
+                    quiet = abs(time.time() - changed) > 2
+                    if quiet and job["ended"] and not job["alive"] and not job["supervised"]:
+                        self._ended[folder.id] = changed, job
+            except FileNotFoundError:
+                continue
+            views.append(job)
+        return views

@@ -1,0 +1,186 @@
+"""Decides what a launch would do, and does it."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import time
+from typing import ContextManager, List, Optional, Sequence
+
+from . import gpus, jobs, machine, names, processes, store
+from .refusal import Refusal
+from .rules import secrets
+from .store import JobFolder
+from .trainers import trainer_for
+from .wire import Json
+
+START_WAIT = 20.0  # A set-up line that takes longer goes on as part of the running job.
+OWN_VARIABLES = (processes.JOB_TAG, processes.SUPERVISOR_TAG, "PITBOARD_CHECKPOINT", "PITBOARD_JOB_NAME")
+
+
+def reveal_arguments(edited: Sequence[str], original: Sequence[str]) -> List[str]:
+    return secrets.reveal("\0".join(edited), "\0".join(original)).split("\0")
+
+
+def _with_secrets(request: Json) -> Json:
+    """A copy of a job arrives with its secrets masked; only this host has them."""
+    source = JobFolder(request["copy_of"]).read("secrets") if request.get("copy_of") else {}
+    if not source:
+        return request
+    hidden = secrets.mask_environment(source["env"])
+    return dict(
+        request,
+        arguments=reveal_arguments(request["arguments"], source["arguments"]),
+        setup=secrets.reveal(request["setup"] or "", source["setup"] or "") or None,
+        env={k: source["env"][k] if hidden.get(k) == v else v for k, v in request["env"].items()},
+    )
+
+
+def _check_revealed(request: Json) -> None:
+    texts = ["\0".join(request["arguments"]), request["setup"] or ""]
+    if any(map(secrets.still_masked, texts)) or secrets.MASK in request["env"].values():
+        raise Refusal("{} stands where a secret should be".format(secrets.MASK), "type the secret again")
+
+
+def _keep_copy(bundle: bytes, folder: JobFolder) -> str:
+    path = os.path.join(store.make_private(os.path.join(store.root(), "agents")), _hash(bundle) + ".py")
+    if not os.path.exists(path):
+        store.replace_file(path, bundle)
+        needed = {each.read("record").get("agent") for each in [folder, *store.job_folders()]}
+        for name in os.listdir(os.path.dirname(path)):
+            if name.endswith(".py") and name[:-3] not in needed:
+                os.unlink(os.path.join(os.path.dirname(path), name))
+    return path
+
+
+def _hash(bundle: bytes) -> str:
+    return hashlib.sha256(bundle).hexdigest()[:16]
+
+
+def host_lock() -> ContextManager[bool]:
+    """Held while names and GPUs are given out."""
+    return store.locked(os.path.join(store.make_private(store.root()), "launch.lock"))
+
+
+class Launcher:
+    def __init__(self, bundle: bytes, cards: gpus.Gpus, job_list: jobs.JobList) -> None:
+        self.bundle = bundle
+        self.cards = cards
+        self.job_list = job_list
+
+    def plan(self, request: Json) -> Json:
+        """Checks the request and fills in the name, folder and GPUs. It writes nothing."""
+        request = _with_secrets(request)
+        _check_revealed(request)
+        home = os.path.expanduser("~")
+        cwd = os.path.normpath(os.path.join(home, os.path.expanduser(request["cwd"] or "~")))
+        if not os.path.isdir(cwd):
+            raise Refusal("there is no folder {}".format(cwd), "name an existing one with --cwd")
+        known = self.job_list.read()
+        taken = {job["name"] for job in known}
+        trainer = trainer_for(request["arguments"])
+        if request["name"]:
+            names.check_name(request["name"], taken)
+        name = request["name"] or names.first_name(trainer.default_name(request["arguments"]), taken)
+        uuids, picked = request.get("gpus"), []
+        if uuids is None and request["gpu_count"] is not None:
+            sample = self.cards.sample(wait=gpus.PATIENCE)
+            picked = gpus.pick(
+                sample, request["gpu_count"], gpus.claims_of(known), request.get("prefer") or ()
+            )
+            uuids = [gpu["uuid"] for gpu in picked]
+        return dict(
+            request,
+            name=name,
+            cwd=cwd,
+            trainer=trainer.name,
+            command=request.get("command") or request["arguments"],
+            gpus=uuids,
+            cards=["{} ({})".format(gpu["index"], gpu["name"]) for gpu in picked],
+        )
+
+    def launch(self, request: Json) -> Json:
+        with host_lock():
+            self.start(request)
+        return await_start(JobFolder(request["id"]))
+
+    def start(self, request: Json) -> None:
+        """The caller holds the host's lock."""
+        folder = JobFolder(request["id"])
+        try:
+            if not folder.exists():  # Otherwise this is a retry.
+                self._start(folder, self.plan(request))
+        except BaseException:
+            if not folder.read("run"):
+                shutil.rmtree(folder.path, ignore_errors=True)
+            raise
+
+    def _start(self, folder: JobFolder, plan: Json) -> None:
+        store.make_private(folder.path)
+        environment = {name: value for name, value in os.environ.items() if name not in OWN_VARIABLES}
+        private = {key: plan[key] for key in ("command", "arguments", "setup", "env")}
+        folder.update("secrets", dict(private, inherited=plan.get("inherited") or environment))
+        record = {key: masked(plan).get(key) for key in (*jobs.SHOWN, "id", "name", "shell")}
+        record.update(version=store.VERSION, agent=_hash(self.bundle), created=time.time())
+        folder.update(
+            "record", dict(record, machine=machine.identity(), launcher=processes.key_of(os.getpid()))
+        )
+        flags = ["-I", "-B", "-S"]
+        with open(folder.file("supervisor.log"), "ab", opener=store.open_private) as errors:
+            status = subprocess.call(
+                [sys.executable, *flags, _keep_copy(self.bundle, folder), folder.path],
+                cwd="/",
+                env={**environment, processes.SUPERVISOR_TAG: folder.id},
+                stdin=subprocess.DEVNULL,
+                stdout=errors,
+                stderr=errors,
+                start_new_session=True,
+            )
+        if status:
+            raise Refusal(
+                "the job's supervisor did not start: {}".format(_last_lines(folder, "supervisor.log"))
+            )
+
+
+def masked(plan: Json) -> Json:
+    shown = {key: value for key, value in plan.items() if key != "inherited"}
+    return dict(
+        shown,
+        command=secrets.mask_arguments(plan["command"]),
+        arguments=secrets.mask_arguments(plan["arguments"]),
+        setup=plan["setup"] and secrets.mask(plan["setup"]),
+        env=secrets.mask_environment(plan["env"]),
+    )
+
+
+def secret_values(folder: JobFolder) -> List[str]:
+    private = folder.read("secrets")
+    if not private:
+        return []
+    return secrets.values(["\0".join(private["command"]), private["setup"] or ""], private["env"])
+
+
+def _last_lines(folder: JobFolder, name: str) -> Optional[str]:
+    text = machine.read_text(folder.file(name))
+    for value in filter(None, secret_values(folder)):
+        text = text.replace(value, secrets.MASK)
+    return "; ".join(line.replace("pitboard: ", "", 1) for line in text.strip().splitlines()[-3:])[-600:]
+
+
+def await_start(folder: JobFolder) -> Json:
+    deadline = time.monotonic() + START_WAIT
+    while time.monotonic() < deadline:
+        job = jobs.view(folder)
+        if folder.read("run").get("ready") or job["state"] == "killed":
+            break
+        if not job["alive"]:
+            # Nothing ran, so nothing is kept and the name is free for the corrected command.
+            said = _last_lines(folder, "log") or _last_lines(folder, "supervisor.log")
+            shutil.rmtree(folder.path, ignore_errors=True)
+            raise Refusal(
+                "{} did not start: {}".format(job["name"], said),
+                "check the command, the folder and the set-up line",
+            )
+        time.sleep(0.02)
+    return jobs.view(folder)

@@ -1,0 +1,40 @@
+"""Job names."""
+
+import re
+from typing import Collection
+
+from .refusal import Refusal
+
+LONGEST = 64
+
+
+def next_name(name: str, taken: Collection[str]) -> str:
+    """seg-9 becomes seg-10, seg-007 becomes seg-008, and seg becomes seg-2."""
+    while True:
+        match = re.fullmatch(r"(.*)-([0-9]+)", name)
+        stem, number = match.groups() if match else (name, "1")
+        name = "{}-{}".format(stem, str(int(number) + 1).zfill(len(number)))
+        if name not in taken:
+            return name
+
+
+def first_name(stem: str, taken: Collection[str]) -> str:
+    stem = re.sub(r"[^\w.]+", "-", stem).strip("-")[:30]
+    return next_name((stem or "job") + "-0", taken)
+
+
+def check_name(name: str, taken: Collection[str]) -> None:
+    if (
+        len(name) > LONGEST
+        or name != name.strip()
+        or name.startswith("-")
+        or re.search(r"[\0-\x1f\x7f]", name)
+    ):
+        raise Refusal(
+            "{!r} cannot be a job's name".format(name),
+            "use at most {} printable characters, with no leading dash or outer spaces".format(LONGEST),
+        )
+    if name in taken:
+        raise Refusal(
+            "a job is already named {}".format(name), "call this one {}".format(next_name(name, taken))
+        )

@@ -1,0 +1,173 @@
+"""The process table, from /proc or else psutil, and which of its processes belong to a job."""
+
+import contextlib
+import os
+import pwd
+import stat
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Set, Tuple
+
+from .machine import HAS_PROC, load_psutil, read_text
+from .refusal import Refusal
+
+JOB_TAG = "PITBOARD_JOB"
+SUPERVISOR_TAG = "PITBOARD_SUPERVISOR"
+
+
+class Process(NamedTuple):
+    pid: int
+    start: float
+    parent: int
+
+    @property
+    def key(self) -> Tuple[int, float]:
+        """A pid alone is reused; with its start time it names one process of this boot."""
+        return self.pid, self.start
+
+
+class ProcTable:
+    def pids(self) -> List[int]:
+        return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+    def find(self, pid: int) -> Optional[Process]:
+        fields = read_text("/proc/{}/stat".format(pid)).rpartition(")")[2].split()
+        # A zombie with other threads is a live process whose main thread has ended.
+        if len(fields) < 20 or (fields[0] in "ZX" and int(fields[17]) <= 1):
+            return None
+        return Process(pid, int(fields[19]), int(fields[1]))
+
+    def environment(self, pid: int) -> Dict[str, str]:
+        entries = read_text("/proc/{}/environ".format(pid)).split("\0")
+        return dict(entry.partition("=")[::2] for entry in entries)
+
+    def command(self, pid: int) -> List[str]:
+        return read_text("/proc/{}/cmdline".format(pid)).rstrip("\0").split("\0")
+
+    def uid(self, pid: int) -> Optional[int]:
+        fields = read_text("/proc/{}/status".format(pid)).partition("\nUid:")[2].split()
+        return int(fields[0]) if fields else None
+
+    def writing(self, pid: int) -> Set[str]:
+        paths = set()
+        folder = "/proc/{}/fd/".format(pid)
+        with contextlib.suppress(OSError):
+            for name in os.listdir(folder):
+                with contextlib.suppress(OSError):
+                    if os.lstat(folder + name).st_mode & stat.S_IWUSR:
+                        paths.add(os.readlink(folder + name))
+        return paths
+
+
+class PsutilTable(ProcTable):
+    def __init__(self) -> None:
+        self.psutil = load_psutil()
+        if self.psutil is None:
+            raise Refusal("this host has neither /proc nor psutil", "install psutil for its python3")
+        self.gone = contextlib.suppress(self.psutil.Error, OSError)
+
+    def pids(self) -> List[int]:
+        return list(self.psutil.pids())
+
+    def find(self, pid: int) -> Optional[Process]:
+        with self.gone:
+            process = self.psutil.Process(pid)
+            if process.status() != self.psutil.STATUS_ZOMBIE:
+                return Process(pid, process.create_time(), process.ppid())
+        return None
+
+    def environment(self, pid: int) -> Dict[str, str]:
+        with self.gone:
+            return dict(self.psutil.Process(pid).environ())
+        return {}
+
+    def command(self, pid: int) -> List[str]:
+        with self.gone:
+            return list(self.psutil.Process(pid).cmdline())
+        return []
+
+    def uid(self, pid: int) -> Optional[int]:
+        with self.gone:
+            return int(self.psutil.Process(pid).uids().real)
+        return None
+
+    def writing(self, pid: int) -> Set[str]:
+        with self.gone:
+            files = self.psutil.Process(pid).open_files()
+            return {file.path for file in files if getattr(file, "mode", "w") != "r"}
+        return set()
+
+
+_table: List[ProcTable] = []
+
+
+def table() -> ProcTable:
+    if not _table:
+        _table.append(ProcTable() if HAS_PROC else PsutilTable())
+    return _table[0]
+
+
+def key_of(pid: int) -> Optional[Tuple[int, float]]:
+    process = table().find(pid)
+    return process.key if process else None
+
+
+def is_alive(key: Optional[Sequence[float]]) -> bool:
+    return bool(key and key_of(int(key[0])) == tuple(key))
+
+
+def owner(pid: int) -> Optional[str]:
+    uid = table().uid(pid)
+    if uid is None:
+        return None
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+def job_of(pid: int) -> Optional[str]:
+    """The id of the job that a process belongs to, by its tag or its nearest tagged ancestor."""
+    process = table().find(pid)
+    while process and process.pid > 1:
+        environment = table().environment(process.pid)
+        job = environment.get(SUPERVISOR_TAG) or environment.get(JOB_TAG)
+        if job:
+            return job
+        process = table().find(process.parent)
+    return None
+
+
+def of_job(job: str, known: Iterable[Optional[Sequence[float]]] = ()) -> List[Process]:
+    """Those tagged with the job or already known as its own, and their and its supervisor's descendants.
+
+    No one of these is enough: `env -i` and sudo drop the tag, and a dead supervisor has no descendants.
+    """
+    keys = {tuple(key) for key in known if key}
+    children: Dict[int, List[Process]] = {}
+    supervisors: Set[int] = set()
+    pending = []
+    for pid in table().pids():
+        process = table().find(pid) if pid > 1 else None
+        if process is None:
+            continue
+        environment = table().environment(pid)
+        supervised = environment.get(SUPERVISOR_TAG)
+        if supervised is not None:
+            supervisors.add(pid)
+        if supervised == job or environment.get(JOB_TAG) == job or process.key in keys:
+            pending.append(process)
+        elif supervised is None:  # A job that this one launched is a neighbour, not a descendant.
+            children.setdefault(process.parent, []).append(process)
+    found = []
+    while pending:
+        process = pending.pop()
+        pending.extend(children.pop(process.pid, ()))
+        if process.pid not in supervisors and process.pid != os.getpid():
+            found.append(process)
+    return found
+
+
+def send(process: Process, signal: int) -> None:
+    """Signal the process if its pid still names it. Whether it worked shows in who survives."""
+    if process.pid > 1 and is_alive(process.key):
+        with contextlib.suppress(OSError):
+            os.kill(process.pid, signal)

@@ -1,0 +1,81 @@
+"""Finds secrets in commands, hides them, and puts them back into an edited command."""
+
+import re
+from typing import Dict, List, Match, Sequence
+
+MASK = "****"
+# Arguments are searched as one text, joined by NUL, since a flag and its value are separate arguments.
+_NAME = (
+    r"(?:(?i:token|secret|passw(?:or)?d|passphrase|(?:api|access|secret|private|wandb)[-_.]?key)|_KEY|_PASS)"
+)
+_GAP = r"[ \t\0]+"
+_LABELS = (
+    r"wandb{0}login(?:{0}--host{0}[^\s\0]+|{0}--[\w=:/.-]+)*{0}(?!-)".format(_GAP),
+    _NAME + "=",
+    r"(?<![\w-])--?[\w.-]{0,40}" + _NAME + _GAP + "(?!-)",
+    r"Bearer ",
+    r"(?<!\w)(?=hf_[A-Za-z0-9]{30})",
+)
+_VALUES = (
+    r"(?<=\0)[^\0]+",
+    r"'[^'\0]+'",
+    r'"(?!\$)[^"\0]+"',
+    r"""(?![$"';&|])[^\s\0"']+(?=\0|\Z)""",
+    r"""(?!\$)[^\s\0;&|)"']+""",
+)
+_SECRET = re.compile(
+    r"({})({})|(://[^\s\0/:@]{{1,99}}:)([^\s\0/@]{{1,999}})(?=@)".format("|".join(_LABELS), "|".join(_VALUES))
+)
+_SECRET_NAME = re.compile(_NAME + r"\Z")
+
+
+def _label(match: Match[str]) -> str:
+    return match.group(1) or match.group(3) or ""
+
+
+def _value(match: Match[str]) -> str:
+    return match.group(2) or match.group(4)
+
+
+def mask(text: str) -> str:
+    return _SECRET.sub(lambda match: _label(match) + MASK, text)
+
+
+def mask_arguments(arguments: Sequence[str]) -> List[str]:
+    return mask("\0".join(arguments)).split("\0") if arguments else []
+
+
+def mask_environment(environment: Dict[str, str]) -> Dict[str, str]:
+    return {name: MASK if _SECRET_NAME.search(name) else mask(value) for name, value in environment.items()}
+
+
+def values(texts: Sequence[str], environment: Dict[str, str]) -> List[str]:
+    found = [value for name, value in environment.items() if _SECRET_NAME.search(name)]
+    for text in [*texts, *environment.values()]:
+        found += [_value(match).strip("'\"") for match in _SECRET.finditer(text)]
+    return found
+
+
+def reveal(edited: str, original: str) -> str:
+    """Give each mask the value that stood behind the same words in the original. Others stay masks."""
+
+    def words_before(match: Match[str]) -> str:
+        before = match.string[max(0, match.start() - 40) : match.start()]
+        return re.split(r"[^\w.-]", before)[-1] + _label(match)
+
+    known: Dict[str, List[str]] = {}
+    for match in _SECRET.finditer(original):
+        known.setdefault(words_before(match), []).append(_value(match))
+
+    def restore(match: Match[str]) -> str:
+        waiting = known.get(words_before(match))
+        return _label(match) + waiting.pop(0) if _value(match) == MASK and waiting else match.group()
+
+    revealed = _SECRET.sub(restore, edited)
+    for unlabelled in known.get("", ()):
+        revealed = revealed.replace(MASK, unlabelled, 1)
+    return revealed
+
+
+def still_masked(text: str) -> bool:
+    return any(_value(match) == MASK for match in _SECRET.finditer(text))

@@ -1,0 +1,126 @@
+"""Answers one cockpit over stdin and stdout, until it hangs up or falls silent."""
+
+import contextlib
+import os
+import select
+import signal
+import threading
+import time
+from typing import Callable, Dict, Optional, Tuple, Union
+
+from . import gpus, jobs, store, wire
+from .launch import Launcher, masked
+from .refusal import Refusal
+from .wire import Json
+
+SILENCE_LIMIT = 60.0  # sshd does not notice a laptop that has gone to sleep.
+Answer = Union[Json, Tuple[Json, bytes]]
+
+
+class Agent:
+    def __init__(self, bundle: bytes, output: int) -> None:
+        self.output = os.fdopen(output, "wb")
+        self.sending = threading.Lock()
+        self.cards = gpus.Gpus()
+        self.job_list = jobs.JobList()
+        self.launcher = Launcher(bundle, self.cards, self.job_list)
+        self.sample_system: Optional[Callable[[], Json]] = None
+
+    def send(self, message: Json, data: bytes = b"") -> None:
+        # A stop or an increment carries on to its end even though nobody is listening.
+        with self.sending, contextlib.suppress(OSError):
+            self.output.write(wire.frame(message, data))
+            self.output.flush()
+
+    def sample(self) -> Json:
+        if self.sample_system is None:
+            from .system import System
+
+            self.sample_system = System().sample
+        sample = self.cards.sample()
+        known = self.job_list.read()
+        claims, names = gpus.claims_of(known), {job["id"]: job["name"] for job in known}
+        for gpu in sample["gpus"]:
+            gpu.update(free=not gpus.why_taken(gpu, claims), job=claims.get(gpu.get("uuid")))
+            for process in gpu.get("processes") or ():
+                process["job"] = names.get(process.get("job_id"))
+        return {"host": dict(sample, **self.sample_system()), "jobs": known}
+
+    def stream(self) -> None:
+        """A sample each second, with only the jobs that changed."""
+        sent: Dict[str, Json] = {}
+        while True:
+            began = time.monotonic()
+            try:
+                sample = self.sample()
+            except Exception as error:
+                self.send({"event": "error", "message": "{}: {}".format(type(error).__name__, error)})
+            else:
+                current = {job["id"]: job for job in sample["jobs"]}
+                changed = [job for job_id, job in current.items() if sent.get(job_id) != job]
+                self.send(dict(sample, event="sample", jobs=changed, gone=sorted(set(sent) - set(current))))
+                sent = current
+            time.sleep(max(0.05, began + 1 - time.monotonic()))
+
+    def answer(self, verb: str, request: Json) -> Answer:
+        if verb == "watch":
+            threading.Thread(target=self.stream, daemon=True).start()
+            return {}
+        if verb == "sample":
+            return self.sample()
+        if verb == "jobs":
+            return {"jobs": self.job_list.read()}
+        if verb == "plan_launch":
+            return masked(self.launcher.plan(request))
+        if verb == "launch":
+            return self.launcher.launch(request)
+        # Each import compiles source, which a listing should not wait for.
+        from . import files, increment, stop
+
+        verbs: Dict[str, Callable[[], Answer]] = {
+            "plan_kill": lambda: stop.plan(store.existing(request["job"])),
+            "kill": lambda: stop.kill(store.existing(request["job"])),
+            "plan_increment": lambda: masked(increment.plan(self.launcher, request)),
+            "increment": lambda: increment.increment(self.launcher, request),
+            "read_job_file": lambda: files.read_job_file(request),
+            "read_file": lambda: files.read_file(request),
+        }
+        return verbs[verb]()
+
+    def handle(self, message: Json) -> None:
+        reply, data = {"id": message["id"]}, b""
+        try:
+            answer = self.answer(message["verb"], message["request"])
+            reply["result"], data = answer if isinstance(answer, tuple) else (answer, b"")
+        except Refusal as refusal:
+            reply["error"] = {"message": refusal.message, "hint": refusal.hint}
+        except OSError as error:
+            place = error.filename or store.root()
+            reply["error"] = {"message": "{}: {}".format(place, error.strerror or error)}
+        except Exception as error:
+            reply["error"] = {"message": "the agent failed: {}: {}".format(type(error).__name__, error)}
+        self.send(reply, data)
+
+
+def main(bundle: bytes) -> None:
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    agent = Agent(bundle, os.dup(1))
+    os.dup2(2, 1)  # A library that prints must not land inside a frame.
+    agent.send({"event": "hello", "time": time.time()})
+    reader = wire.FrameReader()
+    changes = []
+    while select.select([0], [], [], SILENCE_LIMIT)[0]:
+        chunk = os.read(0, 65536)
+        if not chunk:
+            break
+        for message, _ in reader.feed(chunk):
+            if "verb" not in message:
+                agent.send({})  # a heartbeat, returned
+                continue
+            thread = threading.Thread(target=agent.handle, args=(message,), daemon=True)
+            thread.start()
+            if message["verb"] in ("launch", "kill", "increment"):
+                changes.append(thread)
+    for thread in changes:
+        thread.join()
+    os._exit(0)  # Past threads that are stuck in the driver.

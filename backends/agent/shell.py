@@ -1,0 +1,94 @@
+"""Starts a job's command, through the user's interactive shell when that is needed."""
+
+import os
+import pwd
+import shlex
+import shutil
+import subprocess
+from typing import Dict, List, Optional
+
+from .processes import JOB_TAG
+from .wire import Json
+
+# `workon` and conda are defined below .bashrc's interactive guard, so only `bash -i` has them. The
+# shell's own streams go nowhere, which hides its job-control warnings and whatever .bashrc prints.
+# The script is passed in the environment because it may hold secrets and `ps` shows arguments.
+SCRIPT = """
+unset HISTFILE PITBOARD_SCRIPT
+set +m
+exec 1>/dev/fd/{output} 2>&1
+printf s >/dev/fd/{status}
+cd -- {cwd} || exit
+[ -d "$HOME/.local/bin" ] && PATH=$PATH:$HOME/.local/bin
+{exports}
+pitboard_setup={setup}
+eval "$pitboard_setup" || {{ set -- $?; echo "pitboard: the set-up line failed with status $1"; exit $1; }}
+{pinned}
+set -- {command}
+command -v -- "$1" >/dev/null || {{ echo "pitboard: $1: command not found"; exit 127; }}
+printf r >/dev/fd/{status}
+exec "$@"
+"""
+ENTERED, READY = b"s", b"r"
+
+
+def _interactive_shell() -> Optional[str]:
+    login = os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell
+    if os.path.basename(login) in ("bash", "zsh") and os.path.exists(login):
+        return login
+    return shutil.which("bash") or shutil.which("sh")
+
+
+def _exports(variables: Dict[str, str]) -> str:
+    return "\n".join("export {}={}".format(name, shlex.quote(value)) for name, value in variables.items())
+
+
+class Start:
+    """One attempt to start the command, with its output going to the descriptor `output`."""
+
+    def __init__(self, job_id: str, record: Json, private: Json, output: int) -> None:
+        self.output = output
+        self.cwd: str = record["cwd"]
+        self.command: List[str] = private["command"]
+        self.setup: str = private["setup"] or ""
+        # What neither .bashrc nor the set-up line may override.
+        self.pinned = {JOB_TAG: job_id}
+        if record["gpus"] is not None:
+            self.pinned["CUDA_VISIBLE_DEVICES"] = ",".join(record["gpus"])
+        self.added = {"PYTHONUNBUFFERED": "1", "PITBOARD_JOB_NAME": record["name"], **private["env"]}
+        if record["checkpoint"]:
+            self.added["PITBOARD_CHECKPOINT"] = record["checkpoint"]
+        self.inherited: Dict[str, str] = private["inherited"]
+
+    def directly(self) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(
+            self.command,
+            cwd=self.cwd,
+            env={**self.inherited, "PWD": self.cwd, **self.added, **self.pinned},
+            stdin=subprocess.DEVNULL,
+            stdout=self.output,
+            stderr=self.output,
+            start_new_session=True,
+        )
+
+    def through_shell(self, status: int) -> "subprocess.Popen[bytes]":
+        """The shell writes ENTERED, then READY, to the descriptor `status`."""
+        script = SCRIPT.format(
+            output=self.output,
+            status=status,
+            cwd=shlex.quote(self.cwd),
+            exports=_exports({**self.added, **self.pinned}),
+            setup=shlex.quote(self.setup),
+            pinned=_exports(self.pinned),
+            command=" ".join(map(shlex.quote, self.command)),
+        )
+        return subprocess.Popen(
+            [_interactive_shell() or "/bin/sh", "-i", "-c", 'eval "$PITBOARD_SCRIPT"'],
+            cwd=self.cwd,
+            env={**self.inherited, **self.pinned, "PITBOARD_SCRIPT": script},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=(self.output, status),
+            start_new_session=True,
+        )

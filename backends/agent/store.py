@@ -1,0 +1,121 @@
+"""A job's folder on its host. Each file has one writer and is replaced by rename.
+
+record.json   what was asked for, with secrets masked
+secrets.json  the same unmasked, and the environment that the job inherited
+run.json      the supervisor and the first process
+stop.json     the intent to stop, synced before any signal
+exit.json     how the first process ended
+log           standard output and error
+usage         a line every few seconds: time, size of the log, GPU use
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import re
+from typing import Iterator, List, Optional
+
+from . import wire
+from .refusal import Refusal
+from .wire import Json
+
+VERSION = 1
+JOB_ID = re.compile(r"[0-9a-f]{8,32}\Z")
+
+
+def root() -> str:
+    base = os.environ.get("XDG_STATE_HOME", "")
+    return os.path.join(base if os.path.isabs(base) else os.path.expanduser("~/.local/state"), "pitboard")
+
+
+def make_private(folder: str) -> str:
+    if not os.path.isdir(folder):
+        make_private(os.path.dirname(folder))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(folder, 0o700)
+    return folder
+
+
+def open_private(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+def replace_file(path: str, content: bytes) -> None:
+    draft = "{}.{}.tmp".format(path, os.urandom(4).hex())
+    try:
+        with open(draft, "wb", opener=open_private) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    with contextlib.suppress(OSError):  # Some file systems cannot sync a folder.
+        os.fsync(folder)
+    os.close(folder)
+
+
+@contextlib.contextmanager
+def locked(path: str, wait: bool = True) -> Iterator[bool]:
+    """Yields whether the lock is held, which it always is after waiting."""
+    descriptor = open_private(path, os.O_RDWR)
+    try:
+        held = True
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except OSError as error:
+            # A file system that has no locks should not make jobs impossible.
+            held = error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+        yield held
+    finally:
+        os.close(descriptor)
+
+
+class JobFolder:
+    def __init__(self, job_id: str, path: Optional[str] = None) -> None:
+        if not JOB_ID.match(job_id):
+            raise Refusal("{!r} is not a job id".format(job_id))
+        self.id = job_id
+        self.path = path or os.path.join(root(), "jobs", job_id)
+
+    def file(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def exists(self) -> bool:
+        return os.path.exists(self.file("record.json"))
+
+    def read(self, name: str) -> Json:
+        """Empty if the file is missing or damaged."""
+        try:
+            with open(self.file(name + ".json"), "rb") as file:
+                return wire.loads(file.read())
+        except (OSError, ValueError):
+            return {}
+
+    def update(self, name: str, values: Json) -> None:
+        """Keeps the keys that it does not know, which a later release may have written."""
+        replace_file(self.file(name + ".json"), wire.dumps({**self.read(name), **values}))
+
+    def size(self, name: str) -> int:
+        try:
+            return os.stat(self.file(name)).st_size
+        except OSError:
+            return 0
+
+
+def job_folders() -> List[JobFolder]:
+    try:
+        names = os.listdir(os.path.join(root(), "jobs"))
+    except FileNotFoundError:
+        return []
+    return [JobFolder(name) for name in names if JOB_ID.match(name)]
+
+
+def existing(job_id: str) -> JobFolder:
+    folder = JobFolder(job_id)
+    if not folder.exists():
+        raise Refusal("there is no job {} on this host".format(job_id))
+    return folder

@@ -1,0 +1,145 @@
+"""The small detached process that starts one job, records its exit and enforces its limit."""
+
+import contextlib
+import ctypes
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from typing import Optional
+
+from . import checkpoints, jobs, processes, shell, stop, store, usage
+from .rules.progress import shows_progress
+from .store import JobFolder
+
+PR_SET_CHILD_SUBREAPER = 36
+# The job writes to a pipe, not to the log itself, which `echo > /dev/stderr` would truncate. A process
+# of its own empties the pipe, so the job outlives its supervisor and a spell of full disk.
+PUMP = "until cat; do sleep 1; done"
+
+
+class Supervisor:
+    def __init__(self, folder: JobFolder) -> None:
+        self.folder = folder
+        self.record = folder.read("record")
+        self.leader = 0
+        self.code: Optional[int] = None
+        self.stopper: Optional[threading.Thread] = None
+        self.began = time.monotonic()
+        self.wake, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def run(self) -> None:
+        source, output = os.pipe()
+        with open(self.folder.file("log"), "ab", opener=store.open_private) as log:
+            pump = subprocess.Popen(["/bin/sh", "-c", PUMP], stdin=source, stdout=log, start_new_session=True)
+        os.close(source)
+        pump_key = processes.key_of(pump.pid)
+        self.start(output)
+        os.close(output)
+        recorder = usage.Recorder(self.folder, self.record)
+        while self.code is None:
+            self.tick()
+        drained = time.monotonic() + 1  # It never ends while a leftover process holds the pipe.
+        while processes.is_alive(pump_key) and time.monotonic() < drained:
+            time.sleep(0.01)
+        recorder.write()
+        if jobs.members(self.folder):
+            self.record_exit(clean=False)
+            while jobs.members(self.folder):
+                self.tick()
+        self.record_exit(clean=True)
+
+    def start(self, output: int) -> None:
+        start = shell.Start(self.folder.id, self.record, self.folder.read("secrets"), output)
+        said = b""
+        try:
+            if start.setup or self.record["shell"]:
+                said = self.start_shell(start)
+            if not said and start.setup:
+                os.write(output, b"pitboard: the shell's start-up file ended it before the set-up line ran\n")
+            elif not said:  # Also after a .bashrc that hands over to another shell.
+                self.adopt(start.directly())
+                said = shell.READY
+        except OSError as error:
+            os.write(output, os.fsencode("pitboard: {}: {}\n".format(start.command[0], error.strerror)))
+            self.code = 127
+        if shell.READY in said:
+            self.folder.update("run", {"ready": time.time()})
+        elif self.code == 0:
+            self.code = 1
+
+    def start_shell(self, start: shell.Start) -> bytes:
+        source, status = os.pipe()
+        self.adopt(start.through_shell(status))
+        os.set_blocking(source, False)
+        said = b""
+        while shell.READY not in said and self.code is None:
+            self.tick(source)
+            with contextlib.suppress(BlockingIOError):
+                said += os.read(source, 16)
+        os.close(source)
+        os.close(status)
+        return said
+
+    def adopt(self, leader: "subprocess.Popen[bytes]") -> None:
+        leader.returncode = 0  # Keeps Popen from reaping it, which `tick` does.
+        self.leader, self.code = leader.pid, None
+        self.folder.update("run", {"leader": processes.key_of(leader.pid)})
+
+    def tick(self, *also: int) -> None:
+        if self.wake in select.select([self.wake, *also], [], [], 1)[0]:
+            os.read(self.wake, 4096)
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    break
+                if pid == self.leader and self.code is None:
+                    self.code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        if self.stopper and self.stopper.is_alive():
+            return
+        hours = self.record["max_hours"]
+        overdue = hours and time.monotonic() - self.began > hours * 3600
+        # A stop that its agent did not live to finish is finished here.
+        if overdue or os.path.exists(self.folder.file("stop.json")):
+            reason = "it reached its limit of {:g} h".format(hours) if overdue else None
+            self.stopper = threading.Thread(target=stop.stop_unless_under_way, args=(self.folder, reason))
+            self.stopper.start()
+
+    def progressed(self) -> bool:
+        with open(self.folder.file("log"), "rb") as log:
+            if any(shows_progress(chunk) for chunk in iter(lambda: log.read(1 << 20), b"")):
+                return True
+        return checkpoints.wrote_any(self.record)
+
+    def record_exit(self, clean: bool) -> None:
+        outcome = {"code": self.code, "time": time.time(), "clean": clean}
+        if self.code and self.record["checkpoint"]:
+            outcome["progressed"] = self.progressed()
+        while os.path.isdir(self.folder.path):
+            try:
+                return self.folder.update("exit", outcome)
+            except OSError:  # A full disk; the exit is recorded once there is room.
+                time.sleep(5)
+        return None
+
+
+def main(path: str) -> None:
+    folder = JobFolder(os.path.basename(path), path)
+    registered, register = os.pipe()
+    if os.fork():
+        os.close(register)
+        os._exit(0 if os.read(registered, 1) else 1)
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)  # An ignored signal would be inherited by the job.
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    with contextlib.suppress(AttributeError, OSError):
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    folder.update("run", {"supervisor": processes.key_of(os.getpid())})
+    os.write(register, b".")
+    Supervisor(folder).run()

@@ -1,0 +1,59 @@
+"""Any command. Other trainers refine this one."""
+
+import os
+import re
+import shlex
+from typing import List, Optional, Sequence, Tuple
+
+SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+# One simple command of a script: words and quoted strings up to ; & | ( ) # or a newline.
+_SIMPLE_COMMAND = re.compile(
+    r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\$\([^()]*\)|[<>]&|&>|[^'"\\;&|()#\n])+""", re.S
+)
+_TRAINS = re.compile(
+    r"(?:^|[\s/])(?:python[\d.]*|torchrun|accelerate|deepspeed|mpirun)(?:\s|$)|\.(?:py|sh)\b"
+)
+_READS_ARGUMENTS = re.compile(r"\$\{?(?:[@*1-9]|PITBOARD_CHECKPOINT)")
+
+
+def script_index(command: Sequence[str]) -> Optional[int]:
+    """Where the script is in a command of the form `bash -c SCRIPT`."""
+    if command and os.path.basename(command[0]) in SHELLS:
+        for index, word in enumerate(command[1:-1], 1):
+            if re.fullmatch(r"-[a-z]*c[a-z]*", word):
+                return index + 1
+    return None
+
+
+class Command:
+    name = "command"
+    grace = 15.0  # seconds between SIGTERM and SIGKILL
+
+    def recognises(self, command: Sequence[str]) -> bool:
+        return True
+
+    def relays_signals(self, command: Sequence[str]) -> bool:
+        """Whether the first process passes SIGTERM on, so that the others should not get it twice."""
+        return False
+
+    def default_name(self, command: Sequence[str]) -> str:
+        scripts = re.findall(r"([\w-]{1,99})\.(?:py|sh)\b", " ".join(command))
+        if scripts:
+            return str(scripts[-1] if script_index(command) else scripts[0])
+        return command[command.index("-m") + 1] if "-m" in command[:-1] else os.path.basename(command[0])
+
+    def with_arguments(self, command: Sequence[str], more: Sequence[str]) -> Tuple[List[str], Optional[str]]:
+        """The command with more arguments for the training program, and a warning if it may not see them."""
+        index = script_index(command)
+        if index is None or not more:
+            return [*command, *more], None
+        # After `bash -c SCRIPT` they would only become $0 and $1, and training would start from scratch.
+        script = command[index]
+        parts = [part for part in _SIMPLE_COMMAND.finditer(script) if _TRAINS.search(part.group())]
+        if parts and not _READS_ARGUMENTS.search(script):
+            end = parts[-1].start() + len(parts[-1].group().rstrip())
+            script = " ".join([script[:end], *map(shlex.quote, more)]) + script[end:]
+            return [*command[:index], script, *command[index + 1 :]], None
+        zero = [command[0]] if index == len(command) - 1 else []
+        unread = 'The shell script never reads "$@", so it may ignore the added arguments.'
+        return [*command, *zero, *more], None if _READS_ARGUMENTS.search(script) else unread

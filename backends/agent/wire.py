@@ -1,0 +1,64 @@
+"""Frames on the one channel between a cockpit and an agent: a JSON message, then raw bytes."""
+
+import json
+import os
+import struct
+from typing import Any, Dict, List, Tuple
+
+Json = Dict[str, Any]
+
+# Every frame starts with the marker, so whatever a shell start-up file prints is skipped.
+MARKER = b"\n\xf7pitboard\x01"
+SIZES = struct.Struct(">II")
+MAX_FRAME = 16 * 1024 * 1024
+
+
+class BadFrame(Exception):
+    pass
+
+
+def dumps(value: Json) -> bytes:
+    # As file names are encoded: Python 3.6 in the C locale then passes other scripts through intact.
+    return os.fsencode(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+def loads(data: bytes) -> Json:
+    value = json.loads(os.fsdecode(data))
+    if not isinstance(value, dict):
+        raise ValueError("not a JSON object")
+    return value
+
+
+def frame(message: Json, data: bytes = b"") -> bytes:
+    text = dumps(message)
+    return b"".join((MARKER, SIZES.pack(len(text), len(data)), text, data))
+
+
+class FrameReader:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, chunk: bytes) -> List[Tuple[Json, bytes]]:
+        buffer = self._buffer
+        buffer += chunk
+        frames: List[Tuple[Json, bytes]] = []
+        body = len(MARKER) + SIZES.size
+        while True:
+            start = buffer.find(MARKER)
+            if start < 0:
+                del buffer[: -len(MARKER)]
+                return frames
+            del buffer[:start]
+            if len(buffer) < body:
+                return frames
+            text_size, data_size = SIZES.unpack_from(buffer, len(MARKER))
+            if text_size + data_size > MAX_FRAME:
+                raise BadFrame("a message is over the limit of {} MiB".format(MAX_FRAME >> 20))
+            split, end = body + text_size, body + text_size + data_size
+            if len(buffer) < end:
+                return frames
+            try:
+                frames.append((loads(bytes(buffer[body:split])), bytes(buffer[split:end])))
+            except (ValueError, RecursionError) as error:
+                raise BadFrame("a message is malformed: {}".format(error)) from None
+            del buffer[:end]
