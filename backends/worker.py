@@ -31,6 +31,7 @@ class Worker:
         self._purpose = purpose
         self._process: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
+        self._closed = False
 
     async def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         # Shielded, because an answer left unread would be handed to the next caller.
@@ -40,6 +41,8 @@ class Worker:
 
     async def _exchange(self, request: bytes) -> object:
         async with self._turn:
+            if self._closed:
+                raise Problem(f"the process for {self._purpose} has been closed")
             if self._process is None or self._process.returncode is not None:
                 self._process = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-m", __name__),
@@ -48,6 +51,8 @@ class Worker:
                     stderr=asyncio.subprocess.DEVNULL,
                     start_new_session=True,
                 )
+                if self._closed:  # while it was starting
+                    await self.interrupt()
             process = self._process
             assert process.stdin and process.stdout
             try:
@@ -62,6 +67,11 @@ class Worker:
         return answer
 
     async def close(self) -> None:
+        self._closed = True
+        await self.interrupt()
+
+    async def interrupt(self) -> None:
+        """End the process and what it is doing. The next call starts another."""
         if self._process is not None:
             with contextlib.suppress(ProcessLookupError):
                 self._process.kill()

@@ -50,7 +50,6 @@ class Account:
         self._clock = clock
         self._worker = Worker("AWS")
         self._turn = asyncio.Lock()
-        self._closed = False
         self._home = DEFAULT_REGION
         self._prices: dict[float, Parts[PriceHistory]] = {}
         self._instances: Parts[Instance] = {}
@@ -86,7 +85,6 @@ class Account:
         return check_regions([self._home])
 
     async def close(self) -> None:
-        self._closed = True
         await self._worker.close()
 
     async def _read(
@@ -105,19 +103,14 @@ class Account:
     async def _call(self, errand: Callable[..., T], *args: object) -> T:
         # Queued here, so that waiting counts against neither the deadline nor the reading's age.
         async with self._turn:
-            if self._closed:
-                raise Problem("the link to AWS is closed")
             try:
                 async with asyncio.timeout(DEADLINE):
                     return await self._worker.call(errand, self.settings, self._clock(), *args)
             except TimeoutError:
-                await self._worker.close()
+                await self._worker.interrupt()
                 raise Problem(
                     f"no answer in {DEADLINE:.0f} s", "check the network, and any credential_process"
                 ) from None
-            finally:
-                if self._closed:  # this call may have started the process after close() looked for it
-                    await self._worker.close()
 
 
 # What follows runs in the worker.

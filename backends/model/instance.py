@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pitboard.backends.model.price import iso_time
+from pitboard.backends.model.fields import iso_time
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,14 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+
+from pitboard.backends.model.fields import iso_time
 
 HOUR = 3600
 DAY = 24 * HOUR
 MAX_DAYS = 90  # AWS keeps no older prices
 
 Step = tuple[float, float]  # from this time on, these dollars an hour
-
-
-def iso_time(time: float | None) -> str | None:
-    return None if time is None else f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def steps_within(records: Iterable[Step], start: float, end: float) -> tuple[Step, ...]:

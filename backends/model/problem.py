@@ -1,5 +1,7 @@
 """Errors that are meant for the user. Each front end draws them."""
 
+from typing import Self
+
 
 class Problem(Exception):
     """What failed and where, with what to try."""
@@ -11,6 +13,10 @@ class Problem(Exception):
 
     def __str__(self) -> str:
         return f"{self.message}; {self.hint}" if self.hint else self.message
+
+    def at(self, place: str) -> Self:
+        """The same problem, saying where it arose."""
+        return type(self)(f"{place}: {self.message}", self.hint)
 
 
 class UsageProblem(Problem):

@@ -1,0 +1,66 @@
+"""The declaration of a verb. Its key, help, palette entry, form and command all come from it."""
+
+import shlex
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from pitboard.backends.agent.rules import secrets
+from pitboard.backends.config import Config
+from pitboard.backends.hosts.fleet import Fleet
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.option import Option
+from pitboard.backends.model.plan import Plan
+from pitboard.backends.model.problem import Problem
+
+Values = Mapping[str, Any]  # by option name, already parsed; "job" holds the Job
+
+
+class Risk(Enum):
+    ADDS = "runs without a question"
+    STOPS = "always asks first"
+
+
+@dataclass(frozen=True)
+class World:
+    """What an action may look at and act on."""
+
+    fleet: Fleet
+    config: Config
+
+
+@dataclass(frozen=True)
+class Outcome:
+    message: str
+    job: Job | None = None
+    hand_over: tuple[str, ...] = ()  # a program that the front end must give the terminal to
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    key: str
+    title: str
+    help: str
+    example: str
+    risk: Risk
+    plan: Callable[[World, Values], Awaitable[Plan]]
+    run: Callable[[World, Plan], Awaitable[Outcome]]
+    subject: str | None = None  # "job" or "host": the command's first argument, and the selection for its key
+    options: tuple[Option, ...] = ()
+    trailing: Option | None = None  # takes the words after --
+    objection: Callable[[Job], Problem | None] = lambda job: None  # why it does not apply to a job
+
+    def command_line(self, values: Values, subject: Sequence[str] = ()) -> str:
+        words = ["pitboard", self.name, *subject]
+        for option in self.options:
+            written = option.write(values.get(option.name))
+            if option is not self.trailing and written:
+                for word in (
+                    written if option.repeats else [shlex.join(written) if written[1:] else written[0]]
+                ):
+                    words += [f"{option.flag}={word}"] if word.startswith("-") else [option.flag, word]
+        if self.trailing and values.get(self.trailing.name):
+            words += ["--", *values[self.trailing.name]]
+        return shlex.join(secrets.mask_arguments(words))

@@ -1,0 +1,53 @@
+"""Watch a host from now on."""
+
+from pitboard.backends import config
+from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
+from pitboard.backends.model.host import LOCAL, HostAddress
+from pitboard.backends.model.option import Option
+from pitboard.backends.model.plan import Plan
+from pitboard.backends.model.problem import Problem
+
+OPTIONS = (
+    Option("ssh", "Reach it as", "user@address or user@INSTANCE-ID, if ssh does not know the name", "DEST"),
+    Option("key", "Key file", "a private key that the SSH config does not name", "FILE"),
+    Option("python", "Python", "the host's Python 3.6 or newer, if not python3", "PATH"),
+)
+
+
+async def plan_add_host(world: World, values: Values) -> Plan:
+    name = world.fleet.address(values.get("host") or "").name
+    if name == LOCAL or name in world.fleet.configured:
+        raise Problem(f"{name} is already a host", f"to change it, edit {world.config.path}")
+    settings = {each.name: values[each.name] for each in OPTIONS if values.get(each.name)}
+    world.fleet.address(settings.get("ssh", name))
+    return Plan(
+        action=ADD_HOST.name,
+        host=name,
+        summary=f"Add {name} to the hosts",
+        steps=(f"add [hosts.{name}] to {world.config.path}",),
+        command=ADD_HOST.command_line(values, [name]),
+        request=settings,
+    )
+
+
+async def run_add_host(world: World, plan: Plan) -> Outcome:
+    config.save_host(world.config.path, plan.host, plan.request)
+    world.fleet.configured[plan.host] = HostAddress(plan.host, **plan.request)
+    if plan.request:
+        await world.fleet.drop(plan.host)
+    world.fleet.station(plan.host)
+    return Outcome(f"Added {plan.host} to {world.config.path}")
+
+
+ADD_HOST = Action(
+    name="add-host",
+    key="A",
+    title="Add host",
+    help="watch a host, and remember it in the config",
+    example="pitboard add-host marvin",
+    risk=Risk.ADDS,
+    plan=plan_add_host,
+    run=run_add_host,
+    subject="host",
+    options=OPTIONS,
+)

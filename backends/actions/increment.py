@@ -1,0 +1,64 @@
+"""Continue a job from its newest good checkpoint, as the next job."""
+
+import os
+
+from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
+from pitboard.backends.actions.kill import stop_steps
+from pitboard.backends.actions.launch import new_job_id, start_steps
+from pitboard.backends.model import option
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.option import Option
+from pitboard.backends.model.plan import Plan
+
+ARGUMENTS = Option(
+    "arguments", "Command", "replace the whole command, apart from what resumes it", "LINE", option.command
+)
+EXTRA = Option("extra", "More arguments", "arguments to add", "EXTRA", option.words)
+CHECKPOINT = Option("checkpoint", "From", "continue from this checkpoint instead of the newest", "PATH")
+NAME = Option("name", "Name", "the new job's name; by default the next number", "N")
+
+
+async def plan_increment(world: World, values: Values) -> Plan:
+    job: Job = values["job"]
+    request = {each.name: values.get(each.name) for each in INCREMENT.options} | {
+        "job": job.id,
+        "id": new_job_id(),
+    }
+    next_, _ = await world.fleet.station(job.host).ask("plan_increment", request)
+    steps = []
+    if next_["stops"]:
+        steps = stop_steps(next_["stops"], bool(next_["checkpoints"]))
+        if not request["checkpoint"]:
+            steps.append("choose again, since the stop may save a checkpoint or cut one off")
+    start = f"from {os.path.basename(next_['checkpoint'])}"
+    return Plan(
+        action=INCREMENT.name,
+        host=job.host,
+        summary=f"{'Stop' if steps else 'Continue'} {job.name} on {job.host}"
+        f"{' and continue it' if steps else ''} as {next_['name']}, {start}",
+        steps=(*steps, *start_steps(next_)),
+        command=INCREMENT.command_line(values, [job.name, "--host", job.host]),
+        warnings=tuple(next_["warnings"]),
+        details={name: next_[name] for name in ("name", "parent", "checkpoint", "command", "choices")},
+        request=request,
+    )
+
+
+async def run_increment(world: World, plan: Plan) -> Outcome:
+    job = await world.fleet.station(plan.host).change("increment", plan.request)
+    return Outcome(f"{job.parent} continues as {job.name} on {job.host}, from {job.checkpoint}", job)
+
+
+INCREMENT = Action(
+    name="increment",
+    key="I",
+    title="Increment",
+    help="stop a job if it runs, and continue from its newest good checkpoint",
+    example="pitboard increment seg-1 -- --lr 1e-5",
+    risk=Risk.STOPS,
+    plan=plan_increment,
+    run=run_increment,
+    subject="job",
+    options=(ARGUMENTS, CHECKPOINT, NAME, option.CHECKPOINTS, option.RESUME_WITH, EXTRA),
+    trailing=EXTRA,
+)

@@ -1,0 +1,59 @@
+"""Stop every process of a job."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.plan import Plan
+from pitboard.backends.model.problem import Problem
+
+
+def stop_steps(stop: Mapping[str, Any], keeps_checkpoint: bool) -> list[str]:
+    pids = [str(pid) for pid in stop["pids"]]
+    listed = " ".join(pids[:8]) + (f" and {len(pids) - 8} more" if pids[8:] else "")
+    return [
+        *(["let checkpoint writes settle, and keep a copy of the newest"] if keeps_checkpoint else []),
+        f"send SIGTERM to its processes (now {listed or 'none'})",
+        f"send SIGKILL to any left after {stop['grace']:g} s, and check that all are gone",
+    ]
+
+
+def _objection(job: Job) -> Problem | None:
+    return Problem(f"{job.name} has already ended ({job.state})") if job.over and not job.alive else None
+
+
+async def plan_kill(world: World, values: Values) -> Plan:
+    job: Job = values["job"]
+    request = {"job": job.id}
+    stop, _ = await world.fleet.station(job.host).ask("plan_kill", request)
+    return Plan(
+        action=KILL.name,
+        host=job.host,
+        summary=f"Kill {job.name} on {job.host}",
+        steps=tuple(stop_steps(stop, bool(job.checkpoints))),
+        command=KILL.command_line({}, [job.name, "--host", job.host]),
+        details={"id": job.id, "name": job.name, "pids": stop["pids"], "command": job.command},
+        request=request,
+    )
+
+
+async def run_kill(world: World, plan: Plan) -> Outcome:
+    job = await world.fleet.station(plan.host).change("kill", plan.request)
+    if job.state != "killed":
+        return Outcome(f"{job.name} had already ended ({job.state})", job)
+    return Outcome(f"Killed {job.name} on {job.host}; all of its processes are gone", job)
+
+
+KILL = Action(
+    name="kill",
+    key="K",
+    title="Kill",
+    help="stop every process of a job, and no other",
+    example="pitboard kill seg-2 --host marvin",
+    risk=Risk.STOPS,
+    plan=plan_kill,
+    run=run_kill,
+    subject="job",
+    objection=_objection,
+)

@@ -1,0 +1,85 @@
+"""Start a job."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
+from pitboard.backends.model.host import LOCAL
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.option import COMMAND, LAUNCH_OPTIONS
+from pitboard.backends.model.plan import Plan
+from pitboard.backends.model.problem import UsageProblem
+
+
+def new_job_id() -> str:
+    """Chosen here, not on the host, so that a retry cannot start a second job."""
+    return os.urandom(6).hex()
+
+
+def start_steps(launch: Mapping[str, Any]) -> list[str]:
+    """What the host will run, from its masked account of a launch."""
+    variables = dict(launch["env"])
+    if launch.get("gpus") is not None:
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(launch["gpus"])
+    steps = [f"cd {shlex.quote(launch['cwd'])}"]
+    steps += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    steps += [*filter(None, [launch["setup"]]), shlex.join(launch["command"])]
+    return steps + ([f"stop it after {launch['max_hours']:g} h"] if launch["max_hours"] else [])
+
+
+def values_of(job: Job) -> dict[str, Any]:
+    """The options that would launch a copy of a job. Its host puts the masked secrets back."""
+    same = ("host", "cwd", "setup", "env", "checkpoints", "resume_with", "max_hours", "grace")
+    values = {name: getattr(job, name) for name in same}
+    return values | {"command": job.arguments, "gpus": job.gpus and len(job.gpus), "copy_of": job.id}
+
+
+async def plan_launch(world: World, values: Values) -> Plan:
+    if not values.get("command"):
+        raise UsageProblem("there is nothing to launch", "give a command, as in: launch -- python train.py")
+    station = world.fleet.station(values.get("host") or LOCAL)
+    cwd = values.get("cwd")
+    if station.is_local:
+        cwd = os.path.abspath(os.path.expanduser(cwd or "."))
+    same = ("name", "setup", "checkpoints", "resume_with", "max_hours", "grace", "copy_of")
+    request = {name: values.get(name) for name in same} | {
+        "id": new_job_id(),
+        "arguments": list(values["command"]),
+        "cwd": cwd,
+        "env": dict(values.get("env") or {}),
+        "gpu_count": values.get("gpus"),
+        # Here the job inherits the user's environment; over SSH only their shell can provide it.
+        "shell": not station.is_local,
+    }
+    launch, _ = await station.ask("plan_launch", request)
+    cards = f", GPU {' and '.join(launch['cards'])}" if launch["cards"] else ""
+    return Plan(
+        action=LAUNCH.name,
+        host=station.name,
+        summary=f"Launch {launch['name']} on {station.name}{cards}",
+        steps=tuple(start_steps(launch)),
+        command=LAUNCH.command_line(values),
+        details={name: launch[name] for name in ("name", "trainer", "cwd", "gpus")},
+        request=request,
+    )
+
+
+async def run_launch(world: World, plan: Plan) -> Outcome:
+    job = await world.fleet.station(plan.host).change("launch", plan.request)
+    return Outcome(f"Launched {job.name} on {job.host}", job)
+
+
+LAUNCH = Action(
+    name="launch",
+    key="L",
+    title="Launch",
+    help="start a job, which outlives the cockpit",
+    example="pitboard launch --host marvin --gpus 2 -- torchrun --nproc_per_node=2 train.py",
+    risk=Risk.ADDS,
+    plan=plan_launch,
+    run=run_launch,
+    options=LAUNCH_OPTIONS,
+    trailing=COMMAND,
+)

@@ -1,0 +1,41 @@
+"""Open a shell on a host."""
+
+import os
+import shlex
+
+from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
+from pitboard.backends.model.host import LOCAL
+from pitboard.backends.model.plan import Plan
+
+
+async def plan_shell(world: World, values: Values) -> Plan:
+    address = world.fleet.address(values["host"])
+    if address.destination == LOCAL:
+        program = [os.environ.get("SHELL") or "/bin/sh"]
+    else:
+        program = (await world.fleet.connector.target(address)).command()
+    return Plan(
+        action=SHELL.name,
+        host=address.name,
+        summary=f"Open a shell on {address.name}",
+        steps=(shlex.join(program),),
+        command=SHELL.command_line({}, [address.name]),
+        request={"program": program},
+    )
+
+
+async def run_shell(world: World, plan: Plan) -> Outcome:
+    return Outcome(f"Opened a shell on {plan.host}", hand_over=tuple(plan.request["program"]))
+
+
+SHELL = Action(
+    name="shell",
+    key="s",
+    title="Shell",
+    help="open a shell on a host",
+    example="pitboard shell marvin",
+    risk=Risk.ADDS,
+    plan=plan_shell,
+    run=run_shell,
+    subject="host",
+)

@@ -1,0 +1,213 @@
+"""The one door for both front ends: snapshots, logs, plans and running them."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pitboard.backends.actions.action import Action, Outcome, Values, World
+from pitboard.backends.config import Config
+from pitboard.backends.following import Following, fetcher, mirror_of
+from pitboard.backends.hosts import ssh_config
+from pitboard.backends.hosts.connect import Connector
+from pitboard.backends.hosts.fleet import Fleet
+from pitboard.backends.hosts.prompter import NeedsUser, Prompter
+from pitboard.backends.hosts.station import Station
+from pitboard.backends.market import Market
+from pitboard.backends.model.chain import Chain
+from pitboard.backends.model.curves import Digest
+from pitboard.backends.model.host import LOCAL
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.plan import Done, Plan
+from pitboard.backends.model.problem import Problem, Unreachable
+from pitboard.backends.model.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from pitboard.backends.opening import OpenLog
+
+POLL = 0.25
+READ_ONLY = Problem("pitboard is read-only", "start it without --read-only")
+
+
+class Cockpit:
+    def __init__(self, config: Config, ssh_config: Path | None = None, read_only: bool = False) -> None:
+        self.config = config
+        self.read_only = read_only
+        self.on_change: Callable[[], None] = lambda: None
+        self.market = Market(config, self._market_changed)
+        self.fleet = Fleet(
+            Connector(ssh_config, None, self.market.find_instance), config.hosts, self._changed
+        )
+        self.history: list[Done] = []
+        self._following = Following(self.fleet, config.patterns, self._changed)
+        self._open_logs: list[OpenLog] = []
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def _changed(self) -> None:
+        self.on_change()
+
+    def _market_changed(self) -> None:
+        for station in self.fleet.stations.values():
+            station.recognise(self.market.instances.value)
+        self.on_change()
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.append(asyncio.create_task(work))
+
+    def ask_with(self, prompter: Prompter) -> None:
+        self.fleet.connector.prompter = prompter
+
+    def include(self, names: Sequence[str], usual: bool = True) -> None:
+        """Take in the named hosts, after this machine and the configured ones if `usual`."""
+        for name in [*([LOCAL, *self.fleet.configured] if usual else []), *names]:
+            self.fleet.station(name)
+
+    def ssh_aliases(self) -> list[str]:
+        return ssh_config.aliases(self.fleet.connector.ssh_config)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(self._following.close(), self.fleet.close(), self.market.account.close())
+        for log in self._open_logs:
+            log.close()
+
+    # Looking
+
+    def watch(self) -> None:
+        self.fleet.watch()
+        self._start(self.market.watch())
+
+    def refresh(self) -> None:
+        """Try now whatever is waiting to be tried again."""
+        self.market.refresh()
+        for station in self.fleet.stations.values():
+            station.retry()
+
+    def snapshot(self) -> Snapshot:
+        market = self.market
+        return Snapshot(
+            now=time.time(),
+            hosts=tuple(station.host for station in self.fleet.stations.values()),
+            jobs=tuple(map(self._following.with_failure, self.fleet.jobs())),
+            runs=self._following.runs(),
+            prices=market.prices if market.is_set_up else None,
+            instances=market.instances if market.is_set_up else None,
+        )
+
+    async def read_hosts(self) -> Snapshot:
+        await self.fleet.read(Station.read_all)
+        return self.snapshot()
+
+    async def read_jobs(self) -> Snapshot:
+        await self.fleet.read(Station.read_jobs)
+        await asyncio.gather(*map(self._following.explain, self.fleet.jobs()))
+        return self.snapshot()
+
+    async def find_jobs(self, wanted: Sequence[str]) -> list[Job]:
+        await self.fleet.read(Station.read_jobs)
+        return [self.fleet.find_job(each) for each in wanted]
+
+    async def _latest(self, job: Job) -> Job:
+        """Through any loss of the link, unless only the user can mend it."""
+        station = self.fleet.station(job.host)
+        while True:
+            try:
+                await station.read_jobs()
+                return self.fleet.find_job(job.id)
+            except NeedsUser:
+                raise
+            except Unreachable:
+                await asyncio.sleep(2)
+
+    async def wait(self, job: Job) -> Job:
+        while not job.over:
+            await asyncio.sleep(POLL)
+            job = await self._latest(job)
+        return await self._following.explain(job)
+
+    # Logs
+
+    def follow(self, snapshot: Snapshot, shown: Collection[str]) -> None:
+        """Keep the logs of these jobs current, and of all that are running or have just ended."""
+        recent = [job for job in snapshot.jobs if not job.over or snapshot.now - (job.ended or 0) < 60]
+        jobs = [job for job in snapshot.jobs if job.id in shown] + recent
+        self._following.follow({job.id: job for job in jobs}.values())
+
+    async def stream_log(self, job: Job, follow: bool) -> AsyncIterator[bytes]:
+        """From the host. If it cannot be reached, what the mirror holds, and then the problem."""
+        station, mirror, offset = self.fleet.station(job.host), mirror_of(job), 0
+        while True:
+            try:
+                piece = await fetcher(station, job)(offset)
+            except Unreachable as problem:
+                if follow and offset and not isinstance(problem, NeedsUser):
+                    job = await self._latest(job)
+                    continue
+                with contextlib.suppress(FileNotFoundError), mirror.path.open("rb") as file:
+                    file.seek(offset)
+                    while data := file.read(1 << 20):
+                        offset += len(data)
+                        yield data
+                if job.over and offset >= job.log_size:
+                    return
+                raise Unreachable(f"the log may be incomplete: {problem.message}", problem.hint) from None
+            if not station.is_local:
+                with contextlib.suppress(Problem):
+                    mirror.put(offset, piece)
+            offset += len(piece.data)
+            yield piece.data
+            if offset >= piece.size:
+                if not follow or (job.over and not job.alive):
+                    return
+                await asyncio.sleep(POLL)
+                job = await self._latest(job)
+
+    async def read_chains(self, jobs: Sequence[Job], every_point: bool = False) -> list[Chain]:
+        if self.market.is_set_up and any(not self.fleet.station(job.host).is_local for job in jobs):
+            await self.market.read_instances()  # for the hosts' prices
+        before = self.snapshot()
+        needed = {leg.id: leg for job in jobs for leg in before.ancestry(before.job(job.id) or job)}
+        await asyncio.gather(
+            *(self._following.follower(job).catch_up(every_point) for job in needed.values())
+        )
+        after = self.snapshot()
+        return [after.chain(needed[job.id]) for job in jobs]
+
+    async def read_log(self, name: str, every_point: bool = False) -> Digest:
+        from pitboard.backends.opening import read_log
+
+        return await read_log(self.fleet, name, self.config.patterns, every_point)
+
+    def open_log(self, name: str) -> "OpenLog":
+        from pitboard.backends.opening import OpenLog
+
+        self._open_logs.append(OpenLog(self.fleet, name, self.config.patterns))
+        return self._open_logs[-1]
+
+    def follow_open_logs(self) -> None:
+        for log in self._open_logs:
+            self._start(log.follow(self._following.worker, self._changed))
+
+    # Acting
+
+    async def plan(self, action: Action, values: Values) -> Plan:
+        if (job := values.get("job")) and (objection := action.objection(job)):
+            raise objection
+        return await action.plan(World(self.fleet, self.config), values)
+
+    async def run(self, action: Action, plan: Plan) -> Outcome:
+        try:
+            if self.read_only:
+                raise Problem(
+                    f"{READ_ONLY.message}, so it did not {plan.summary[0].lower()}{plan.summary[1:]}",
+                    READ_ONLY.hint,
+                )
+            outcome = await action.run(World(self.fleet, self.config), plan)
+        except Problem as problem:
+            self.history.append(Done(time.time(), plan, str(problem), failed=True))
+            raise
+        self.history.append(Done(time.time(), plan, outcome.message, failed=False))
+        return outcome

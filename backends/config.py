@@ -1,0 +1,202 @@
+"""config.toml, and the presets in ./pitboard.toml."""
+
+import codecs
+import difflib
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pitboard.backends import paths
+from pitboard.backends.model import option
+from pitboard.backends.model.aws_settings import AwsSettings
+from pitboard.backends.model.host import HostAddress
+from pitboard.backends.model.price import MAX_DAYS
+from pitboard.backends.model.problem import Problem
+
+PROJECT_FILE = Path("pitboard.toml")
+Preset = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    hosts: tuple[HostAddress, ...] = ()
+    presets: Mapping[str, Preset] = field(default_factory=dict)
+    aws: AwsSettings = field(default_factory=AwsSettings)
+    spot_types: tuple[str, ...] = ("g4dn.2xlarge", "g5.xlarge", "g6.xlarge")
+    spot_days: int = 7
+    patterns: tuple[str, ...] = ()
+
+    def preset(self, name: str) -> Preset:
+        if name not in self.presets:
+            hint = did_you_mean(name, self.presets) or f"define [presets.{name}], or put -- before a command"
+            raise Problem(f"there is no preset {name!r} in {self.path} or ./{PROJECT_FILE}", hint)
+        return self.presets[name]
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+    nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=0.5)
+    return f"did you mean {nearest[0]}?" if nearest else None
+
+
+def normal_key(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        return data.decode(
+            "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+        )
+    except OSError as error:
+        raise Problem(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise Problem(f"{path} is not UTF-8 text", "save it as UTF-8") from None
+
+
+def _names(value: object) -> tuple[str, ...]:
+    return tuple(word.strip(",") for word in option.words(value))
+
+
+def _days(value: object) -> int:
+    if not 1 <= option.count(value) <= MAX_DAYS:
+        raise ValueError(f"needs a number from 1 to {MAX_DAYS}")
+    return option.count(value)
+
+
+def _prices(value: object) -> dict[str, float]:
+    if not isinstance(value, dict):
+        raise ValueError('needs a table such as { "g5.xlarge" = 1.006 }')
+    prices: dict[str, float] = {}
+    for name, price in value.items():  # Unquoted, g5.xlarge is a table within a table.
+        sizes = (
+            {f"{name}.{size}": each for size, each in price.items()}
+            if isinstance(price, dict)
+            else {name: price}
+        )
+        prices |= {kind: option.positive(each) for kind, each in sizes.items()}
+    return prices
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    from pitboard.backends.logs.reader import check_pattern
+
+    patterns = tuple(map(option.text, value if isinstance(value, list) else [value]))
+    for pattern in patterns:
+        try:
+            check_pattern(pattern)
+        except Problem as problem:
+            raise ValueError(f"is wrong: {problem}") from None
+    return patterns
+
+
+Parsers = Mapping[str, Callable[[Any], Any]]
+SECTIONS: Parsers = dict.fromkeys(("hosts", "presets", "aws", "logs"), lambda value: value)
+HOST_KEYS: Parsers = {
+    "ssh": option.text,
+    "python": option.text,
+    "key": option.text,
+    "hourly_cost": option.amount,
+}
+PRESET_KEYS: Parsers = {each.name: each.parse for each in option.LAUNCH_OPTIONS}
+AWS_KEYS: Parsers = {
+    "profile": option.text,
+    "regions": _names,
+    "types": _names,
+    "days": _days,
+    "on_demand": _prices,
+}
+LOG_KEYS: Parsers = {"patterns": _patterns}
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+
+    def sections(self, known: Parsers) -> dict[str, Any]:
+        try:
+            return self.table("", tomllib.loads(re.sub("\r(?!\n)", "\n", read_text(self.path))), known)
+        except tomllib.TOMLDecodeError as error:
+            raise Problem(
+                f"{self.path} is not valid TOML: {error}", "text needs straight quotes around it"
+            ) from None
+
+    def named(self, place: str, value: object) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise Problem(f"{self.path}: {place} must be a table", f"write it as [{place}]")
+        return value
+
+    def table(self, place: str, value: object, known: Parsers) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for written, each in self.named(place, value).items():
+            key, full = normal_key(written), f"{place}.{written}".lstrip(".")
+            if key not in known:
+                hint = did_you_mean(key, known) or f"the keys here are {', '.join(known)}"
+                raise Problem(f"{self.path}: unknown key {full}", hint)
+            if key in values:
+                raise Problem(f"{self.path}: {full} is given twice, in different spellings", "keep one")
+            try:
+                values[key] = known[key](each)
+            except ValueError as error:
+                raise Problem(f"{self.path}: {full} {error}") from None
+        return values
+
+    def hosts(self, value: object) -> tuple[HostAddress, ...]:
+        if isinstance(value, list) and all(isinstance(name, str) for name in value):
+            value = {name: {} for name in value}
+        tables = self.named("hosts", value).items()
+        return tuple(
+            HostAddress(name, **self.table(f"hosts.{name}", each, HOST_KEYS)) for name, each in tables
+        )
+
+    def presets(self, value: object) -> dict[str, Preset]:
+        tables = self.named("presets", value).items()
+        return {name: self.table(f"presets.{name}", each, PRESET_KEYS) for name, each in tables}
+
+
+def load(path: Path | None = None) -> Config:
+    """A file that was named must exist; the default one need not."""
+    config = Config(path or paths.config_dir() / "config.toml")
+    if path or config.path.exists():
+        file = _File(config.path)
+        sections = file.sections(SECTIONS)
+        aws = file.table("aws", sections.get("aws", {}), AWS_KEYS)
+        config = replace(
+            config,
+            hosts=file.hosts(sections.get("hosts", {})),
+            presets=file.presets(sections.get("presets", {})),
+            spot_types=aws.pop("types", config.spot_types),
+            spot_days=aws.pop("days", config.spot_days),
+            aws=AwsSettings("aws" in sections, **aws),
+            **file.table("logs", sections.get("logs", {}), LOG_KEYS),
+        )
+    if PROJECT_FILE.exists() and PROJECT_FILE.resolve() != config.path.resolve():
+        # Presets only: a cloned repository must not be able to make the cockpit connect anywhere.
+        file = _File(PROJECT_FILE.absolute())
+        presets = file.presets(file.sections({"presets": SECTIONS["presets"]}).get("presets", {}))
+        config = replace(config, presets={**config.presets, **presets})
+    return config
+
+
+def save_host(path: Path, name: str, settings: Mapping[str, str] | None) -> None:
+    """Add a host to the file, or with None remove it. Comments and order stay."""
+    import tomlkit
+
+    document = tomlkit.parse(read_text(path) if path.exists() else "")
+    key = next((key for key in document if normal_key(key) == "hosts"), "hosts")
+    if isinstance(names := document.get(key), list):  # The short form cannot hold settings.
+        del document[key]
+        document[key] = {str(each): {} for each in names}
+    hosts = document.setdefault(key, tomlkit.table(is_super_table=True))
+    if settings is None:
+        del hosts[name]
+    else:
+        hosts[name] = dict(settings)
+    try:
+        paths.replace_file(path.resolve(), tomlkit.dumps(document).encode())
+    except OSError as error:
+        raise Problem(f"cannot write {path}: {error.strerror}") from None

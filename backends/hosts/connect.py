@@ -1,0 +1,130 @@
+"""Chooses the way to a host's agent: a pipe, asyncssh, or the system's ssh."""
+
+import asyncio
+import importlib
+import os
+import re
+import sys
+import warnings
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pitboard.backends.hosts import bundle
+from pitboard.backends.hosts.channel import ChildChannel
+from pitboard.backends.hosts.link import Link, NoAgent
+from pitboard.backends.hosts.prompter import HostKeyRefused, NeedsUser, Prompter
+from pitboard.backends.hosts.ssh_config import Resolved, Target, run_openssh
+from pitboard.backends.model.host import LOCAL, HostAddress
+from pitboard.backends.model.instance import Instance
+from pitboard.backends.model.problem import Unreachable
+
+if TYPE_CHECKING:
+    from pitboard.backends.hosts.ssh import Dialler
+
+INSTANCE = re.compile(r"(?:(.+)@)?(i-[0-9a-f]{8}(?:[0-9a-f]{9})?)")
+ONLY_OPENSSH = ("pkcs11provider", "knownhostscommand", "proxyusefdpass", "bindinterface", "revokedhostkeys")
+FOR_THE_AGENT = (
+    *("BatchMode=yes", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no"),
+    *("ControlMaster=no", "ForwardAgent=no", "ForwardX11=no", "ServerAliveInterval=5", "ConnectTimeout=15"),
+)
+SSH_FAILED = 255
+
+
+class Connector:
+    def __init__(
+        self,
+        ssh_config: Path | None,
+        prompter: Prompter | None,
+        find_instance: Callable[[str], Awaitable[Instance]],
+    ) -> None:
+        self.ssh_config = ssh_config
+        self.prompter = prompter
+        self.places: dict[str, str] = {}  # the address that each host's name last led to
+        self._find_instance = find_instance
+        self._dialler: Dialler | None = None
+        self._at_once = asyncio.Semaphore(8)  # sshd starts dropping connections at ten.
+
+    async def target(self, address: HostAddress) -> Target:
+        destination, options = address.destination, []
+        key = address.key
+        if match := INSTANCE.fullmatch(destination):
+            instance = await self._find_instance(match[2])
+            place = instance.address or instance.private_address
+            if not instance.running or not place:
+                raise Unreachable(f"{instance.id} is {instance.state}, with no address to connect to")
+            user = match[1] or instance.login
+            destination = f"{user}@{place}" if user else place
+            # Addresses pass from one instance to the next, so the key is filed under the id.
+            options += ["-o", f"HostKeyAlias={instance.id}"]
+            if not key and (usual := Path.home() / ".ssh" / f"{instance.key_name}.pem").is_file():
+                key = str(usual)
+        if key:
+            options += ["-i", os.path.expanduser(key)]
+        return Target(destination, self.ssh_config, tuple(options))
+
+    async def connect(self, address: HostAddress) -> Link:
+        if address.destination == LOCAL:
+            python = os.path.expanduser(address.python or sys.executable)
+            try:
+                return await Link.open(await ChildChannel.start([python, "-I", "-B", "-c", bundle.LOADER]))
+            except OSError as error:
+                raise Unreachable(
+                    f"cannot run {python}: {error.strerror}", "correct `python` in the config"
+                ) from None
+        target = await self.target(address)
+        async with self._at_once:
+            host = await target.resolve()
+            self.places[address.name] = host.hostname
+            return await self._over_ssh(host, bundle.remote_command(address.python))
+
+    async def _over_ssh(self, host: Resolved, command: str) -> Link:
+        shared = host.get("controlpath") and (await run_openssh(*host.target.command("-O", "check")))[0] == 0
+        openssh_first = shared or any(map(host.is_on, ONLY_OPENSSH))
+        if openssh_first and (link := await _through_openssh(host, command)):
+            return link
+        dialler = await self._load_dialler()
+        from pitboard.backends.hosts.ssh import NoRoute
+
+        prompter = None if host.is_on("batchmode") else self.prompter
+        # On a Mac, ssh may find the passphrase in the Keychain, so it gets its turn before the user does.
+        for asking in [None, prompter] if prompter and sys.platform == "darwin" else [prompter]:
+            try:
+                return await Link.open(await dialler.start(host, command, asking))
+            except (NoRoute, NoAgent):
+                raise
+            except HostKeyRefused:
+                if asking is prompter:
+                    raise
+            except Unreachable as problem:
+                if not openssh_first and (link := await _through_openssh(host, command)):
+                    return link
+                if asking is prompter or not isinstance(problem, NeedsUser):
+                    raise
+                openssh_first = True
+        raise AssertionError("the last way of connecting always returns or raises")
+
+    async def _load_dialler(self) -> "Dialler":
+        if self._dialler is None:
+            warnings.filterwarnings("ignore", module=r"asyncssh\.|cryptography\.")
+            # On a thread: the import takes long enough to be felt in the keys.
+            module = await asyncio.to_thread(importlib.import_module, "pitboard.backends.hosts.ssh")
+            self._dialler = self._dialler or module.Dialler()
+        return self._dialler
+
+
+async def _through_openssh(host: Resolved, command: str) -> Link | None:
+    """None if ssh cannot log in without asking."""
+    options = list(FOR_THE_AGENT)
+    if not host.is_on("stricthostkeychecking"):
+        options.append("StrictHostKeyChecking=accept-new")  # `no` would let a changed key through.
+    ssh = host.target.command("-T", *(word for option in options for word in ("-o", option)))
+    channel = await ChildChannel.start([*ssh, command], {**os.environ, "SSH_ASKPASS_REQUIRE": "never"})
+    try:
+        return await Link.open(channel)
+    except NoAgent as problem:
+        if problem.status != SSH_FAILED:
+            raise
+        if "IDENTIFICATION HAS CHANGED" in problem.errors or "revoked" in problem.errors.lower():
+            raise HostKeyRefused("ssh refuses its host key, which has changed or is revoked") from None
+    return None

@@ -1,0 +1,93 @@
+"""All the hosts that a cockpit knows, and the jobs on them."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Awaitable, Callable, Iterable
+
+from pitboard.backends.hosts.connect import Connector
+from pitboard.backends.hosts.station import Station
+from pitboard.backends.model.host import HostAddress
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.problem import Problem, UsageProblem
+
+SHORTEST_ID = 4
+
+
+class Fleet:
+    def __init__(
+        self, connector: Connector, configured: Iterable[HostAddress], on_change: Callable[[], None]
+    ) -> None:
+        self.connector = connector
+        self.configured = {address.name: address for address in configured}
+        self.stations: dict[str, Station] = {}
+        self._on_change = on_change
+        self._watchers: dict[str, asyncio.Task[None]] | None = None
+
+    def address(self, name: str) -> HostAddress:
+        if not re.fullmatch(r"[^\s\0-\x1f-][^\s\0-\x1f]*", name):
+            raise UsageProblem(
+                f"{name!r} is not a host", "give an SSH alias, user@address, an instance id or local"
+            )
+        return self.configured.get(name) or HostAddress(name)
+
+    def station(self, name: str) -> Station:
+        """A host need not be configured: naming it is enough."""
+        if name not in self.stations:
+            self.stations[name] = Station(self.address(name), self.connector, self._on_change)
+            if self._watchers is not None:
+                self.watch()
+        return self.stations[name]
+
+    async def drop(self, name: str) -> None:
+        if self._watchers and (watcher := self._watchers.pop(name, None)):
+            watcher.cancel()
+        if station := self.stations.pop(name, None):
+            await station.close()
+
+    def watch(self) -> None:
+        self._watchers = self._watchers or {}
+        for name, station in self.stations.items():
+            if name not in self._watchers:
+                self._watchers[name] = asyncio.create_task(station.watch())
+
+    async def read(self, reading: Callable[[Station], Awaitable[None]]) -> None:
+        """Ask every host once. One that fails says so in its own row."""
+
+        async def read_one(station: Station) -> None:
+            with contextlib.suppress(Problem):
+                await reading(station)
+
+        await asyncio.gather(*map(read_one, self.stations.values()))
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self.drop, list(self.stations)))
+
+    def jobs(self) -> list[Job]:
+        """Each once, even if two names reach its host or two hosts share its folder."""
+        best: dict[str, tuple[tuple[bool, ...], Job]] = {}
+        for station in self.stations.values():
+            for job in station.jobs():
+                rank = job.foreign, station.host.problem is not None, station.is_local
+                if job.id not in best or rank < best[job.id][0]:
+                    best[job.id] = rank, job
+        return sorted(
+            (job for _, job in best.values()), key=lambda job: (job.over, -(job.started or 0), job.id)
+        )
+
+    def find_job(self, wanted: str) -> Job:
+        jobs = self.jobs()
+        found = [job for job in jobs if wanted in (job.name, job.id)]
+        found = found or [job for job in jobs if len(wanted) >= SHORTEST_ID and job.id.startswith(wanted)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            choices = ", ".join(f"{job.id} on {job.host}" for job in found)
+            raise Problem(f"{wanted} is ambiguous: it names {choices}", "give the id, or --host")
+        for station in self.stations.values():
+            if problem := station.host.problem:
+                raise Problem(f"no job {wanted} was found, but {station.name} did not answer: {problem}")
+        raise Problem(
+            f"there is no job {wanted} on {', '.join(self.stations)}",
+            "list them with `pitboard jobs`, or name its host with --host",
+        )

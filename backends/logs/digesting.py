@@ -1,0 +1,176 @@
+"""Follows files on disk and digests them, a bounded piece at a time. It runs in a worker process."""
+
+import codecs
+import copy
+import json
+import math
+import os
+import stat
+import time
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from pitboard.backends.logs.decoding import HEAD, Decoder, is_plain
+from pitboard.backends.logs.mirror import OVERLAP
+from pitboard.backends.logs.reader import Reader
+from pitboard.backends.model.curves import Digest
+from pitboard.backends.model.problem import Problem
+from pitboard.backends.model.run import Usage
+
+PIECE = 256 * 1024
+TURN = 0.4  # seconds of parsing before other logs get the worker
+
+
+@dataclass(frozen=True)
+class Order:
+    """Which file to digest, and how."""
+
+    path: Path
+    spool: Path | None = None  # for the decoded text, if the file may be gzip or UTF-16
+    patterns: Sequence[str] = ()
+    command: Sequence[str] = ()
+    every_point: bool = False
+
+
+class Digested(NamedTuple):
+    digest: Digest
+    text: Path  # the file, or its decoding
+    position: int
+    size: int
+
+
+def open_log(path: Path) -> BinaryIO:
+    try:
+        if stat.S_ISDIR(path.stat().st_mode):
+            raise Problem(f"{path} is a folder", "name a log file in it")
+        return path.open("rb", buffering=0)
+    except OSError as error:
+        raise Problem(f"cannot read {path}: {error.strerror}", "check the path") from None
+
+
+def needs_decoding(head: bytes) -> bool:
+    return not is_plain(head.removeprefix(codecs.BOM_UTF8))
+
+
+class Tailer:
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        self.file = open_log(order.path)
+        self._start_over()
+
+    def _start_over(self) -> None:
+        bound = {"max_points": None} if self.order.every_point else {}
+        self.reader = Reader(self.order.patterns, self.order.command, **bound)
+        self.fed = self.lines = 0
+        self._start_file()
+
+    def _start_file(self) -> None:
+        self.position, self.head, self.recent = 0, b"", b""
+        self.before = self.fed, self.lines  # what earlier, rotated files held
+        self.decoder = Decoder() if self.order.spool else None
+        self.spooled = False
+        self.settled = False
+
+    def _notice_changes(self) -> None:
+        descriptor = self.file.fileno()
+        if os.pread(descriptor, len(self.recent), self.position - len(self.recent)) != self.recent:
+            self._start_over()  # truncated: another run has begun
+        status = os.fstat(descriptor)
+        if status.st_size > self.position or not self.order.path.exists():
+            return
+        if not os.path.samestat(status, now := self.order.path.stat()) and now.st_size:
+            self.file.close()
+            self.file = open_log(self.order.path)
+            # A file that starts as the old one did was rewritten whole. Any other goes on from it.
+            if os.pread(self.file.fileno(), HEAD, 0).startswith(self.head[:OVERLAP]):
+                self._start_over()
+            else:
+                self._start_file()
+
+    def _feed(self, text: bytes) -> None:
+        if self.spooled and self.order.spool:
+            with self.order.spool.open("ab") as spool:
+                spool.write(text)
+        self.reader.feed(text)
+        self.fed, self.lines = self.fed + len(text), self.lines + text.count(b"\n")
+
+    def _take(self, chunk: bytes) -> None:
+        if not self.position:
+            self.head = chunk[:HEAD]
+            if self.order.spool and needs_decoding(self.head):
+                self.order.spool.write_bytes(b"")
+                self.spooled = True
+        for text in self.decoder.pieces(chunk) if self.decoder else [chunk]:
+            self._feed(text)
+        self.position += len(chunk)
+        self.recent = (self.recent + chunk[-OVERLAP:])[-OVERLAP:]
+        self.settled = False
+
+    def advance(self, complete: bool) -> Digested | None:
+        """None if nothing has changed. `complete` says that the last line will not be continued."""
+        self._notice_changes()
+        began, deadline = self.position, time.monotonic() + TURN
+        while time.monotonic() < deadline and (chunk := os.pread(self.file.fileno(), PIECE, self.position)):
+            self._take(chunk)
+        size = os.fstat(self.file.fileno()).st_size
+        if self.settled and not complete:
+            return None
+        reader = self.reader
+        self.settled = self.position == began
+        if self.position >= size and (complete or (self.settled and self.decoder)):
+            # Any file may lack its last newline, or just be quiet, so a copy is finished and the reader kept.
+            reader = reader if complete else copy.deepcopy(reader)
+            # A copy of the decoder too, which holds back the first bytes until it knows their encoding.
+            reader.feed(
+                copy.copy(self.decoder).finish() if self.decoder and self.fed == self.before[0] else b""
+            )
+            reader.finish()
+        text = self.order.spool if self.spooled and self.order.spool else self.order.path
+        return Digested(self._in_this_file(reader.digest()), text, self.position, size)
+
+    def _in_this_file(self, digest: Digest) -> Digest:
+        failure, (fed, lines) = digest.failure, self.before
+        if not fed or not failure or failure.offset is None or failure.line is None:
+            return digest
+        offset, line = (failure.offset - fed, failure.line - lines) if failure.offset >= fed else (None, None)
+        return replace(digest, failure=replace(failure, offset=offset, line=line))
+
+
+_tailers: dict[Path, Tailer] = {}
+
+
+def advance(order: Order, complete: bool) -> Digested | None:
+    if order.path not in _tailers:
+        _tailers[order.path] = Tailer(order)
+    try:
+        digested = _tailers[order.path].advance(complete)
+    except Problem:
+        forget(order.path)
+        raise
+    if complete and digested and digested.position >= digested.size:
+        forget(order.path)
+    return digested
+
+
+def forget(path: Path) -> None:
+    if tailer := _tailers.pop(path, None):
+        tailer.file.close()
+
+
+def read_usage(path: Path) -> Usage:
+    seconds, sizes, gpu, cards, start = array("d"), array("q"), array("d"), 0, None
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        try:
+            sample = json.loads(line)
+            time_, size, use = float(sample["time"]), int(sample["log"]), float(sample.get("gpu", math.nan))
+            cards = max(cards, int(sample.get("cards", 0)))
+        except (ValueError, KeyError, TypeError):  # cut off by a full disk, or not yet copied in full
+            continue
+        start = time_ if start is None else start
+        seconds.append(time_ - start)
+        sizes.append(size)
+        gpu.append(use)
+    return Usage(seconds, sizes, gpu, cards)

@@ -1,0 +1,61 @@
+"""Series as CSV or JSON files."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pitboard.backends.model.chain import AXES, Chain
+from pitboard.backends.model.curves import Fact, jsonable
+from pitboard.backends.model.problem import Problem, UsageProblem
+
+COLUMNS = ("run", "metric", "step", "seconds", "dollars", "value")
+
+
+def check_destination(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".csv", ".json"):
+        raise UsageProblem(f"cannot tell the format of {path}", "end its name in .csv or .json")
+    if path.exists() and not overwrite:
+        raise Problem(f"{path} already exists", "choose another name, or replace it with --yes")
+
+
+def _rows(chains: Sequence[Chain]) -> Iterator[tuple[Fact, ...]]:
+    """Each job's own points, with time and dollars counted from its own start."""
+    legs = {leg.job.id if leg.job else leg.name: leg for chain in chains for leg in chain.legs}
+    for leg in legs.values():
+        alone = Chain((leg,))
+        for metric in alone.metrics:
+            curves = [alone.curve(metric, axis) for axis in AXES]
+            values = next((curve.y for curve in curves if curve), ())
+            for index, value in enumerate(values):
+                step, seconds, dollars = (curve.x[index] if curve else None for curve in curves)
+                step = int(step) if step is not None and step == int(step) else step
+                yield (
+                    leg.name,
+                    metric,
+                    step,
+                    seconds and round(seconds, 3),
+                    dollars and round(dollars, 6),
+                    value,
+                )
+
+
+def _as_text(cell: Fact) -> Fact:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+
+
+def export(chains: Sequence[Chain], path: Path) -> int:
+    """Returns the number of points written."""
+    rows = list(_rows(chains))
+    text = io.StringIO()
+    if path.suffix.lower() == ".csv":
+        csv.writer(text).writerows([COLUMNS, *(map(_as_text, row) for row in rows)])
+    else:
+        json.dump([dict(zip(COLUMNS, map(jsonable, row), strict=True)) for row in rows], text)
+    try:
+        path.write_text(text.getvalue(), encoding="utf-8", errors="replace", newline="")
+    except OSError as error:
+        raise Problem(f"cannot write {path}: {error.strerror}") from None
+    return len(rows)

@@ -1,0 +1,133 @@
+"""A job and the jobs that it continues, as one curve."""
+
+import bisect
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from pitboard.backends.model.curves import Series
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.problem import Problem
+from pitboard.backends.model.run import Run
+
+Axis = Literal["step", "time", "dollars"]
+AXES: tuple[Axis, ...] = ("step", "time", "dollars")
+GPU_USE = "GPU use"
+
+
+class Leg(NamedTuple):
+    """A job's part of a chain, or a log file with no job."""
+
+    name: str
+    run: Run
+    job: Job | None = None
+
+
+class Spent(NamedTuple):
+    seconds: float | None
+    dollars: float | None
+
+
+@dataclass(frozen=True)
+class Curve:
+    x: Sequence[float]
+    y: Sequence[float]
+    joins: tuple[tuple[float, str], ...]  # where each later job takes over, and its name
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", name.lower()))
+
+
+@dataclass(frozen=True)
+class Chain:
+    legs: tuple[Leg, ...]  # oldest first
+
+    @property
+    def name(self) -> str:
+        return self.legs[-1].name
+
+    @property
+    def metrics(self) -> list[str]:
+        """The headline first."""
+        digests = [leg.run.digest for leg in reversed(self.legs)]
+        names = [
+            *(digest.headline for digest in digests),
+            *(name for each in digests for name in each.series),
+        ]
+        if any(leg.run.usage.cards for leg in self.legs):
+            names.append(GPU_USE)
+        return list(dict.fromkeys(filter(None, names)))
+
+    def series(self, metric: str) -> list[Series]:
+        return [leg.run.digest.series[metric] for leg in self.legs if metric in leg.run.digest.series]
+
+    def find_metric(self, wanted: str) -> str | None:
+        """By its name in any spelling, or by words that only it has: `dice` finds `mean_dice`."""
+        found = [name for name in self.metrics if name == wanted]
+        found = found or [name for name in self.metrics if _words(name) == _words(wanted)]
+        found = found or [name for name in self.metrics if _words(name) >= _words(wanted)]
+        if len(found) > 1:
+            raise Problem(f"{wanted} could be {' or '.join(found)}", "name one of them")
+        return found[0] if found else None
+
+    def spent(self, leg: int, seconds: float | None) -> Spent:
+        """From the start of the chain to so many seconds into one leg. Pauses between jobs do not count."""
+        jobs = [each.job for each in self.legs[: leg + 1]]
+        times = [job.runtime(job.started or 0) if job else None for job in jobs[:-1]] + [seconds]
+        costs = [job.cost(time) if job else None for job, time in zip(jobs, times, strict=True)]
+        return Spent(*(None if None in parts else sum(filter(None, parts)) for parts in (times, costs)))
+
+    def reached(self, metric: str, target: float) -> tuple[float, Spent] | None:
+        """The step at which the metric first reached the target, and what had been spent by then."""
+        for index, leg in enumerate(self.legs):
+            if (series := leg.run.digest.series.get(metric)) and (point := series.reached(target)):
+                usage = leg.run.usage
+                return point.x, self.spent(index, usage.seconds_at(point.offset) if usage.seconds else None)
+        return None
+
+    def curve(self, metric: str, axis: Axis) -> Curve | None:
+        """None if the axis is unknown: a log with no clock, or a host with no price."""
+        xs: list[float] = []
+        ys: list[float] = []
+        joins = []
+        for index, leg in enumerate(self.legs):
+            steps, seconds, values = _points(leg.run, metric, timed=axis != "step")
+            if not values:
+                continue
+            x = steps if axis == "step" else self._scale(index, seconds, axis)
+            if x is None:
+                return None
+            if xs and axis == "step" and x[0] <= xs[0]:  # It counts from the start again.
+                x = [xs[-1] + each for each in x]
+            elif xs and axis == "step":  # It went back to its checkpoint, and what followed that is void.
+                kept = bisect.bisect_left(xs, x[0])
+                del xs[kept:], ys[kept:]
+            if xs:
+                joins.append((x[0], leg.name))
+            xs.extend(x)
+            ys.extend(values)
+        return Curve(xs, ys, tuple(joins))
+
+    def _scale(self, leg: int, seconds: Sequence[float] | None, axis: Axis) -> Sequence[float] | None:
+        start, next_ = (self.spent(leg, time)[axis == "dollars"] for time in (0, 1))
+        if seconds is None or start is None or next_ is None:
+            return None
+        return [start + (next_ - start) * time for time in seconds]
+
+
+def _points(
+    run: Run, metric: str, timed: bool
+) -> tuple[Sequence[float] | None, Sequence[float] | None, Sequence[float]]:
+    if series := run.digest.series.get(metric):
+        return series.x, run.seconds(series) if timed else None, series.y
+    if metric != GPU_USE or not run.usage.cards:
+        return None, None, ()
+    usage, ruler = run.usage, run.digest.series.get(run.digest.headline or "")
+    kept = [index for index, use in enumerate(usage.gpu) if not math.isnan(use)]
+    steps = None
+    if ruler:  # Each sample is placed at the step that the log had reached.
+        steps = [ruler.x[max(0, bisect.bisect_left(ruler.offsets, usage.sizes[index]) - 1)] for index in kept]
+    return steps, [usage.seconds[index] for index in kept], [usage.gpu[index] for index in kept]

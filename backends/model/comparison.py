@@ -1,0 +1,174 @@
+"""Runs side by side: what differed, and what each took to reach a target."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+from pitboard.backends.model import units
+from pitboard.backends.model.chain import GPU_USE, Chain
+from pitboard.backends.model.curves import jsonable
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.option import words
+from pitboard.backends.model.problem import Problem, UsageProblem
+
+_FLAG = re.compile(r"--?[A-Za-z]")
+
+
+class Target(NamedTuple):
+    metric: str
+    value: float
+
+    @classmethod
+    def parse(cls, text: str) -> "Target":
+        metric, _, number = text.rpartition("=")
+        try:
+            value = float(number)
+        except ValueError:
+            value = math.nan
+        if not metric.strip(" <>") or not math.isfinite(value):
+            raise UsageProblem(f"{text!r} is not a target", "write it like mean_dice=0.8")
+        return cls(metric.strip(" <>"), value)
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    name: str
+    state: str
+    gpus: int | None
+    flags: dict[str, str | None]  # only those that differ; None where this job lacks one
+    last: float | None = None
+    best: float | None = None
+    reached: bool | None = None
+    step_to_target: float | None = None
+    seconds_to_target: float | None = None
+    cost_to_target: float | None = None
+    speedup: float | None = None  # against the run with the fewest GPUs
+    efficiency: float | None = None  # the speed-up divided by the multiple of GPUs
+
+
+@dataclass(frozen=True)
+class Comparison:
+    metric: str | None
+    target: float | None
+    entries: tuple[Entry, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        jobs = [asdict(entry) | {"last": jsonable(entry.last)} for entry in self.entries]
+        return {"metric": self.metric, "target": self.target, "jobs": jobs}
+
+    def table(self) -> list[list[str]]:
+        """The header, then a row for each job."""
+        metric = self.metric or "metric"
+        columns: dict[str, Callable[[Entry], str]] = {
+            "job": lambda entry: entry.name,
+            "state": lambda entry: entry.state,
+            "GPUs": lambda entry: units.whole(entry.gpus),
+            f"last {metric}": lambda entry: units.number(entry.last),
+            "best": lambda entry: units.number(entry.best),
+        }
+        if self.target is not None:
+            columns |= {
+                f"to {self.target:g}": lambda e: (
+                    units.duration(e.seconds_to_target) if e.reached else "not reached"
+                ),
+                "cost": lambda entry: units.dollars(entry.cost_to_target),
+                "speed-up": lambda entry: f"{entry.speedup:.2f}×" if entry.speedup else units.DASH,
+                "efficiency": lambda entry: units.whole(entry.efficiency and entry.efficiency * 100, "%"),
+            }
+        columns["differences"] = lambda entry: " ".join(
+            f"{name}={value}" if value else name for name, value in entry.flags.items() if value is not None
+        )
+        return [list(columns), *([cell(entry) for cell in columns.values()] for entry in self.entries)]
+
+
+def flags_of(job: Job) -> dict[str, str]:
+    """`--lr 1`, `--lr=1` and `lr=1` are each one setting. As in argparse, the last of a name wins."""
+    arguments = list(job.arguments)
+    if len(arguments) > 2 and os.path.basename(arguments[0]).endswith("sh") and arguments[1].endswith("c"):
+        try:
+            arguments = words(arguments[2])
+        except ValueError:
+            arguments = arguments[2].split()
+    flags: dict[str, str] = {}
+    bare, open_flag = [], None
+    for word in arguments:
+        name, equals, value = word.partition("=")
+        if _FLAG.match(word) or (equals and not open_flag):
+            name = name.replace("nproc-per-node", "nproc_per_node")
+            flags[name], open_flag = value, None if equals else name
+        elif open_flag and not word.endswith(".py"):
+            flags[open_flag] = f"{flags[open_flag]} {word}".lstrip()
+        else:
+            bare.append(word)
+            open_flag = None
+    settings = {f"${name}": value for name, value in job.env.items()}
+    return {"command": " ".join(bare), **flags, **settings, **({"set-up": job.setup} if job.setup else {})}
+
+
+def _gpus(chain: Chain, job: Job) -> int | None:
+    """Its cards; or, where none was seen, the ranks that torchrun was asked for."""
+    ranks = flags_of(job).get("--nproc_per_node", "")
+    return (
+        len(job.gpus or ()) or chain.legs[-1].run.usage.cards or (int(ranks) if ranks.isdecimal() else None)
+    )
+
+
+def _entry(
+    chain: Chain, job: Job, flags: dict[str, str | None], metric: str | None, target: float | None
+) -> Entry:
+    entry = Entry(job.id, job.name, job.state, _gpus(chain, job), flags)
+    if metric and (parts := chain.series(metric)):
+        bests = [part.best for part in parts if part.best is not None]
+        entry = replace(
+            entry, last=parts[-1].last, best=(max if parts[-1].goal == "max" else min)(bests, default=None)
+        )
+    if metric and target is not None:
+        entry = replace(entry, reached=False)
+        if found := chain.reached(metric, target):
+            step, (seconds, dollars) = found
+            entry = replace(
+                entry, reached=True, step_to_target=step, seconds_to_target=seconds, cost_to_target=dollars
+            )
+    return entry
+
+
+def _with_speedups(entries: list[Entry]) -> tuple[Entry, ...]:
+    timed = [entry for entry in entries if entry.seconds_to_target]
+    base = min(timed, key=lambda entry: entry.gpus or math.inf, default=None)
+
+    def against_base(entry: Entry) -> Entry:
+        if not (base and base.seconds_to_target and entry.seconds_to_target):
+            return entry
+        speedup = base.seconds_to_target / entry.seconds_to_target
+        return replace(
+            entry, speedup=speedup, efficiency=base.gpus and entry.gpus and speedup * base.gpus / entry.gpus
+        )
+
+    return tuple(map(against_base, entries))
+
+
+def compare(chains: Sequence[Chain], target: Target | None = None, metric: str | None = None) -> Comparison:
+    known = [
+        name for name in dict.fromkeys(name for chain in chains for name in chain.metrics) if name != GPU_USE
+    ]
+    if target:
+        metric = next(filter(None, (chain.find_metric(target.metric) for chain in chains)), None)
+        if metric not in known:
+            raise Problem(
+                f"no log has a metric {target.metric}", f"they have {', '.join(known) or 'none yet'}"
+            )
+    metric = metric or next(iter(known), None)
+    jobs = [(chain, job) for chain in chains if (job := chain.legs[-1].job)]
+    settings = [flags_of(job) for _, job in jobs]
+    names = dict.fromkeys(name for flags in settings for name in flags)
+    differing = [name for name in names if len({flags.get(name) for flags in settings}) > 1]
+    value = target.value if target else None
+    entries = [
+        _entry(chain, job, {name: flags.get(name) for name in differing}, metric, value)
+        for (chain, job), flags in zip(jobs, settings, strict=True)
+    ]
+    return Comparison(metric, value, _with_speedups(entries))

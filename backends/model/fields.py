@@ -1,0 +1,49 @@
+"""Turning plain data into the nouns, and the nouns' values into JSON."""
+
+import dataclasses
+import functools
+import types
+import typing
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def iso_time(moment: float | None) -> str | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _converter(kind: Any) -> Callable[[Any], Any]:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is types.UnionType:
+        return _converter(arguments[0])
+    if dataclasses.is_dataclass(kind):
+        return functools.partial(build, typing.cast(Any, kind))
+    if origin is tuple:
+        item = _converter(arguments[0])
+        return lambda values: tuple(map(item, values))
+    expected = (int, float) if kind is float else origin or kind
+
+    def check(value: Any) -> Any:
+        if not isinstance(value, expected):
+            raise TypeError(f"expected {getattr(kind, '__name__', kind)}, not {value!r:.40}")
+        return value
+
+    return check
+
+
+@functools.cache
+def _converters(noun: type) -> dict[str, Callable[[Any], Any]]:
+    return {name: _converter(kind) for name, kind in typing.get_type_hints(noun).items()}
+
+
+def build(noun: type[T], data: Mapping[str, Any]) -> T:
+    """Unknown keys are passed over and null takes the default. A wrong type is a TypeError."""
+    if not isinstance(data, Mapping):
+        raise TypeError(f"expected an object, not {data!r:.40}")
+    known = _converters(typing.cast(type, noun))
+    return noun(
+        **{key: known[key](value) for key, value in data.items() if key in known and value is not None}
+    )

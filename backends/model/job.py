@@ -1,0 +1,81 @@
+"""One run of a trainer. Its secrets stay on its host: every text here is already masked."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pitboard.backends.model.curves import Failure
+from pitboard.backends.model.fields import iso_time
+
+STATES = ("waiting", "running", "succeeded", "failed", "killed", "interrupted", "lost", "unknown")
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    name: str
+    host: str
+    state: str
+    trainer: str = "command"
+    note: str | None = None  # what the state alone does not say
+    exit_code: int | None = None
+    alive: bool = False  # Some process of it exists, perhaps only a leftover.
+    foreign: bool = False  # This host sees its folder, but another runs it.
+    started: float | None = None
+    ended: float | None = None
+    command: tuple[str, ...] = ()  # as run
+    arguments: tuple[str, ...] = ()  # the same without what resumes it
+    cwd: str | None = None
+    setup: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    gpus: tuple[str, ...] | None = None  # UUIDs; None if it was given no particular cards
+    checkpoints: str | None = None
+    resume_with: str | None = None
+    max_hours: float | None = None
+    grace: float | None = None
+    parent: str | None = None
+    parent_id: str | None = None
+    checkpoint: str | None = None  # the one it started from
+    bad_resume: bool = False  # It died before making any progress from that checkpoint.
+    log_size: int = 0
+    usage_size: int = 0
+    hourly_cost: float | None = None  # of its host
+    failure: Failure | None = None
+
+    def __post_init__(self) -> None:
+        # The id names a folder on this machine too.
+        if not re.fullmatch(r"[0-9a-f]{8,32}", self.id) or self.state not in STATES:
+            raise TypeError(f"not a job: id {self.id!r:.40}, state {self.state!r:.40}")
+
+    @property
+    def over(self) -> bool:
+        return self.state not in ("waiting", "running", "unknown")
+
+    @property
+    def command_line(self) -> str:
+        return shlex.join(self.command)
+
+    def runtime(self, now: float) -> float | None:
+        end = self.ended or (now if self.state == "running" else None)
+        return None if self.started is None or end is None else max(0.0, end - self.started)
+
+    def cost(self, seconds: float | None) -> float | None:
+        """An estimate: the whole host, at the price last seen while the job ran."""
+        return None if seconds is None or self.hourly_cost is None else self.hourly_cost * seconds / 3600
+
+    def to_json(self) -> dict[str, Any]:
+        same = (
+            *("trainer", "state", "exit_code", "parent", "parent_id", "checkpoint", "note", "command", "cwd"),
+            *("setup", "env", "gpus", "checkpoints", "resume_with", "max_hours", "log_size", "hourly_cost"),
+        )
+        return {
+            "id": self.id,
+            "name": self.name,
+            "hosts": [self.host],
+            **{key: getattr(self, key) for key in same},
+            "failure": self.failure and self.failure.to_json(),
+            "started": iso_time(self.started),
+            "ended": iso_time(self.ended),
+        }

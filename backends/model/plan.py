@@ -1,0 +1,31 @@
+"""What an action is about to do. The confirmation, --dry-run and the command log all show this."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Plan:
+    action: str
+    host: str
+    summary: str
+    steps: tuple[str, ...]
+    command: str  # the command line that does the same, with secrets masked
+    warnings: tuple[str, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    request: Mapping[str, Any] = field(default_factory=dict, repr=False)  # may hold secrets: never shown
+
+    def to_json(self) -> dict[str, Any]:
+        shown = {"summary": self.summary, "steps": self.steps, "warnings": self.warnings, "host": self.host}
+        return {**shown, **self.details}
+
+
+@dataclass(frozen=True)
+class Done:
+    """An entry in the log of commands run for the user."""
+
+    at: float
+    plan: Plan
+    outcome: str
+    failed: bool

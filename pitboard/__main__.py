@@ -1,0 +1,5 @@
+import sys
+
+from pitboard.cli import main
+
+sys.exit(main())

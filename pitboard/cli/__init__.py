@@ -1,0 +1,41 @@
+"""The command line."""
+
+import asyncio
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+from pitboard.backends import config
+from pitboard.backends.cockpit import Cockpit
+from pitboard.backends.model.problem import Problem, UsageProblem
+from pitboard.cli.parser import parse
+from pitboard.cli.terminal import TerminalPrompter, complain, is_interactive
+
+
+async def _run(arguments: Namespace) -> int:
+    if arguments.ssh_config and not os.access(arguments.ssh_config, os.R_OK):
+        raise Problem(f"cannot read the SSH config {arguments.ssh_config}", "check the path")
+    cockpit = Cockpit(config.load(arguments.config), arguments.ssh_config, arguments.read_only)
+    if is_interactive():
+        cockpit.ask_with(TerminalPrompter())
+    try:
+        return await arguments.run(cockpit, arguments) or 0
+    finally:
+        await cockpit.close()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return asyncio.run(_run(parse(sys.argv[1:] if argv is None else argv)))
+    except Problem as problem:
+        complain(problem.message, problem.hint)
+        return 2 if isinstance(problem, UsageProblem) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        complain(f"{error.filename or 'this machine'}: {error.strerror or error}")
+        return 1

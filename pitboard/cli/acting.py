@@ -1,0 +1,64 @@
+"""Runs an action from the command line: plan, ask if it must, run."""
+
+import subprocess
+from argparse import Namespace
+from typing import Any
+
+from pitboard.backends.actions.action import Action, Risk
+from pitboard.backends.cockpit import Cockpit
+from pitboard.backends.model.plan import Plan
+from pitboard.backends.model.problem import Problem, UsageProblem
+from pitboard.cli.terminal import complain, confirm, is_interactive, print_json, say
+
+
+async def _values(action: Action, cockpit: Cockpit, arguments: Namespace) -> dict[str, Any]:
+    values = dict(cockpit.config.preset(arguments.preset)) if getattr(arguments, "preset", None) else {}
+    for option in action.options:
+        given = option.read(getattr(arguments, option.name, None))
+        if given is not None:
+            values[option.name] = values.get(option.name, {}) | given if option.repeats else given
+    if action.trailing and arguments.rest:
+        # After a preset, words that start with a flag add to its command.
+        before = values.get(action.trailing.name, []) if arguments.rest[0].startswith("-") else []
+        values[action.trailing.name] = [*before, *arguments.rest]
+    if action.subject == "job":
+        cockpit.include(arguments.hosts, usual=not arguments.hosts)
+        (values["job"],) = await cockpit.find_jobs([arguments.subject])
+    elif action.subject == "host":
+        values["host"] = arguments.subject
+    elif len(arguments.hosts) > 1:
+        raise UsageProblem("a job runs on one host", "give --host once")
+    elif arguments.hosts:
+        values["host"] = arguments.hosts[0]
+    return values
+
+
+def _show(plan: Plan, to_stderr: bool) -> None:
+    say(plan.summary, to_stderr)
+    for number, step in enumerate(plan.steps, 1):
+        say(f"  {number}. {step}", to_stderr)
+    for warning in plan.warnings:
+        say(f"  ! {warning}", to_stderr)
+
+
+async def act(action: Action, cockpit: Cockpit, arguments: Namespace) -> int:
+    plan = await cockpit.plan(action, await _values(action, cockpit, arguments))
+    if arguments.dry_run:
+        print_json(plan.to_json()) if arguments.json else _show(plan, to_stderr=False)
+        return 0
+    if action.risk is Risk.STOPS and not (arguments.yes or cockpit.read_only):
+        _show(plan, to_stderr=True)
+        if not is_interactive():
+            raise Problem("nothing was changed, as there is no terminal to ask on", "add --yes to go ahead")
+        if not confirm("Go ahead?"):
+            raise Problem("nothing was changed")
+    else:
+        for warning in plan.warnings:
+            complain(warning)
+    outcome = await cockpit.run(action, plan)
+    status = subprocess.call(outcome.hand_over) if outcome.hand_over else 0
+    if arguments.json:
+        print_json(outcome.job.to_json() if outcome.job else plan.to_json())
+    elif not outcome.hand_over:
+        say(outcome.message)
+    return min(abs(status), 1)

@@ -1,0 +1,124 @@
+"""One reading of hosts, jobs, prices or instances."""
+
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from pitboard.backends.cockpit import Cockpit
+from pitboard.backends.model import units
+from pitboard.backends.model.host import Host
+from pitboard.backends.model.reading import Reading
+from pitboard.cli.terminal import complain, print_json, print_table, say
+
+
+def _host_rows(host: Host) -> Iterator[list[object]]:
+    figures = host.figures
+    if not host.up:
+        yield [host.name, f"unreachable: {host.problem}"]
+        return
+    use, memory = (
+        units.whole(figures.cpu_percent, "%"),
+        units.share(figures.memory_used, figures.memory_total),
+    )
+    yield [host.name, f"{figures.cpus} CPUs", use, memory, *filter(None, [figures.gpu_error])]
+    for gpu in figures.gpus:
+        start = [f"  GPU {gpu.index}", gpu.name or units.DASH]
+        readings = [units.whole(gpu.utilization, "%"), units.share(gpu.memory_used, gpu.memory_total)]
+        readings += [units.whole(gpu.temperature, "°C"), units.whole(gpu.power, "W")]
+        users = dict.fromkeys(
+            [*gpu.jobs, *(each.user or f"pid {each.pid}" for each in gpu.processes if not each.job)]
+        )
+        yield [*start, gpu.error] if gpu.error else [*start, *readings, ", ".join(users)]
+
+
+async def hosts(cockpit: Cockpit, arguments: Namespace) -> None:
+    cockpit.include(arguments.hosts, usual=not arguments.hosts)
+    found = (await cockpit.read_hosts()).hosts
+    if arguments.json:
+        print_json([host.to_json() for host in found])
+    else:
+        header = ["HOST", "KIND", "USE", "MEMORY", "TEMP", "POWER", "USED BY"]
+        print_table(header, (row for host in found for row in _host_rows(host)))
+
+
+async def jobs(cockpit: Cockpit, arguments: Namespace) -> None:
+    cockpit.include(arguments.hosts, usual=not arguments.hosts)
+    snapshot = await cockpit.read_jobs()
+    for host in snapshot.hosts:
+        if host.problem:
+            complain(f"{host.name} is unreachable: {host.problem.message}", host.problem.hint)
+    if arguments.json:
+        print_json([job.to_json() for job in snapshot.jobs])
+    elif not snapshot.jobs:
+        say("No jobs. Start one with: pitboard launch -- python train.py")
+    else:
+        print_table(
+            ["NAME", "ID", "HOST", "TRAINER", "STATE", "EXIT", "TIME", "DETAIL"],
+            (
+                [
+                    *(job.name, job.id, job.host, job.trainer, job.state, units.whole(job.exit_code)),
+                    units.duration(job.runtime(snapshot.now)),
+                    job.failure.message[:200] if job.failure else job.note or job.command_line[:200],
+                ]
+                for job in snapshot.jobs
+            ),
+        )
+
+
+def _vet(reading: Reading[Any]) -> None:
+    """With nothing to show, the problem is the result. Old data is shown, and said to be old."""
+    if problem := reading.problem:
+        if reading.at is None:
+            raise problem
+        complain(
+            f"stale, read {units.duration(time.time() - reading.at)} ago: {problem.message}", problem.hint
+        )
+    for warning in reading.warnings:
+        complain(warning)
+
+
+async def prices(cockpit: Cockpit, arguments: Namespace) -> None:
+    days = cockpit.config.spot_days if arguments.days is None else arguments.days
+    reading = await cockpit.market.account.prices(arguments.types, arguments.regions, days)
+    _vet(reading)
+    if arguments.json:
+        print_json([history.to_json() | {"stale": reading.stale} for history in reading.value])
+        return
+    print_table(
+        ["TYPE", "ZONE", "NOW", "LOWEST", "HIGHEST", "MEAN", "ON-DEMAND", "SAVING"],
+        (
+            [
+                *(each.type, each.zone),
+                *(
+                    units.dollars(price, 4)
+                    for price in (each.current, each.min, each.max, each.mean, each.on_demand)
+                ),
+                units.whole(each.saving and each.saving * 100, "%"),
+            ]
+            for each in reading.value
+        ),
+    )
+
+
+async def instances(cockpit: Cockpit, arguments: Namespace) -> None:
+    reading = await cockpit.market.account.instances(arguments.regions)
+    _vet(reading)
+    if arguments.json:
+        print_json([instance.to_json() | {"stale": reading.stale} for instance in reading.value])
+        return
+    print_table(
+        ["ID", "NAME", "TYPE", "ZONE", "STATE", "MARKET", "UP", "AN HOUR", "SO FAR"],
+        (
+            [
+                *(each.id, each.name or units.DASH, each.type, each.zone or each.region, each.state),
+                "spot" if each.spot else "on-demand",
+                *(
+                    units.duration(each.uptime(time.time())),
+                    units.dollars(each.hourly_cost, 3),
+                    units.dollars(each.cost),
+                ),
+            ]
+            for each in reading.value
+        ),
+    )

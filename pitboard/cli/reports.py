@@ -1,0 +1,115 @@
+"""Commands about how runs went: logs, wait, read and compare."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+from pitboard.backends.cockpit import Cockpit
+from pitboard.backends.model import comparison, units
+from pitboard.backends.model.chain import Chain, Leg
+from pitboard.backends.model.curves import Failure
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.run import Run
+from pitboard.cli import screens
+from pitboard.cli.terminal import complain, print_json, print_table, say
+
+
+async def _find(cockpit: Cockpit, arguments: Namespace, names: Sequence[str]) -> list[Job]:
+    cockpit.include(arguments.hosts, usual=not arguments.hosts)
+    return await cockpit.find_jobs(names)
+
+
+async def logs(cockpit: Cockpit, arguments: Namespace) -> None:
+    (job,) = await _find(cockpit, arguments, [arguments.job])
+    stream = cockpit.stream_log(job, arguments.follow)
+    if arguments.json:
+        text = b"".join([data async for data in stream]).decode(errors="replace")
+        print_json({"id": job.id, "name": job.name, "log": text})
+        return
+    async for data in stream:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+
+
+def _explain(failure: Failure) -> None:
+    places = [
+        f"{name} {value}"
+        for name, value in (("rank", failure.rank), ("line", failure.line))
+        if value is not None
+    ]
+    say(f"Failure ({', '.join([failure.kind, *places])}): {failure.message}")
+    if failure.hint:
+        say(f"  {failure.hint}")
+
+
+async def wait(cockpit: Cockpit, arguments: Namespace) -> int:
+    job = await cockpit.wait(*await _find(cockpit, arguments, [arguments.job]))
+    if arguments.json:
+        print_json(job.to_json())
+    else:
+        code = f" (exit {job.exit_code})" if job.exit_code else ""
+        say(": ".join(filter(None, [job.name, job.state + code, job.note])))
+        if job.failure:
+            _explain(job.failure)
+    return 0 if job.state == "succeeded" else 1
+
+
+def _check_export(arguments: Namespace) -> None:
+    if arguments.export:
+        from pitboard.backends.logs.export import check_destination
+
+        check_destination(arguments.export, overwrite=arguments.yes)
+
+
+def _export(chains: Sequence[Chain], arguments: Namespace) -> None:
+    if arguments.export and arguments.dry_run:
+        complain(f"a dry run, so {arguments.export} was not written")
+    elif arguments.export:
+        from pitboard.backends.logs.export import export
+
+        say(f"Wrote {export(chains, arguments.export):,} points to {arguments.export}", to_stderr=True)
+
+
+async def read(cockpit: Cockpit, arguments: Namespace) -> None:
+    _check_export(arguments)
+    digest = await cockpit.read_log(arguments.file, every_point=bool(arguments.export))
+    _export([Chain((Leg(arguments.file, Run(digest=digest)),))], arguments)
+    if arguments.json:
+        print_json(digest.to_json())
+        return
+    say(" · ".join([f"Format: {digest.format}", *([digest.progress.label] if digest.progress else [])]))
+    if digest.series:
+        print_table(
+            ["SERIES", "POINTS", "FIRST", "LAST", "BEST", "MEAN"],
+            (
+                [name, each.points, *map(units.number, (each.first, each.last, each.best, each.mean))]
+                for name, each in digest.series.items()
+            ),
+        )
+    else:
+        say("No curves were found. A pattern under [logs] in the config can add some.")
+    for name, value in digest.facts.items():
+        say(f"{name}: {units.DASH if value is None else value}")
+    for warning in digest.warnings:
+        say(f"Warning: {warning}")
+    if digest.failure:
+        _explain(digest.failure)
+
+
+async def compare(cockpit: Cockpit, arguments: Namespace) -> int | None:
+    target = comparison.Target.parse(arguments.target) if arguments.target else None
+    _check_export(arguments)
+    jobs = await _find(cockpit, arguments, arguments.jobs)
+    chains = await cockpit.read_chains(jobs, every_point=bool(arguments.export))
+    result = comparison.compare(chains, target)
+    for leg in (leg for chain in chains for leg in chain.legs if leg.run.read < 1):
+        complain(f"only {leg.run.read:.0%} of the log of {leg.name} could be read")
+    _export(chains, arguments)
+    if arguments.json:
+        print_json(result.to_json())
+    elif screens.has_terminal() and not (arguments.table or arguments.export):
+        return await screens.open_comparison(cockpit, jobs, target)
+    else:
+        header, *rows = result.table()
+        print_table([title.upper() for title in header], rows)
+    return 0

@@ -1,0 +1,45 @@
+"""Commands that open the screen. Textual is imported only here, and only when one of them runs."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+from pitboard.backends.cockpit import Cockpit
+from pitboard.backends.model.comparison import Target
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.problem import Problem, UsageProblem
+
+
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+async def open_cockpit(cockpit: Cockpit, arguments: Namespace) -> int | None:
+    if arguments.json or arguments.dry_run:
+        raise UsageProblem("--json and --dry-run need a command", "try `pitboard hosts --json`")
+    if not has_terminal():
+        raise Problem(
+            "the cockpit needs a terminal", "over SSH use `ssh -t`; in a script use `pitboard jobs --json`"
+        )
+    from pitboard.tui.app import CockpitApp
+
+    cockpit.include(arguments.hosts)
+    return await CockpitApp(cockpit).run_to_end()
+
+
+async def open_comparison(cockpit: Cockpit, jobs: Sequence[Job], target: Target | None) -> int | None:
+    from pitboard.tui.app import CockpitApp
+
+    return await CockpitApp(cockpit, compare=[job.id for job in jobs], target=target).run_to_end()
+
+
+async def open_logs(cockpit: Cockpit, arguments: Namespace) -> int | None:
+    logs = [cockpit.open_log(name) for name in arguments.files]
+    if arguments.json or not sys.stdout.isatty():
+        raise Problem("the viewer needs a terminal", "for a summary use `pitboard read`")
+    if not sys.stdin.isatty():  # The log took standard input, so keys come from the terminal itself.
+        os.dup2(os.open(os.ttyname(sys.stdout.fileno()), os.O_RDWR), 0)
+    from pitboard.tui.viewer import ViewerApp
+
+    return await ViewerApp(cockpit, logs).run_to_end()

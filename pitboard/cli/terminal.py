@@ -1,0 +1,73 @@
+"""Printing and asking. Outside text is made harmless on the way out."""
+
+import getpass
+import json
+import signal
+import sys
+from collections.abc import Callable, Iterable, Sequence
+
+from pitboard.backends.logs.sanitise import plain
+
+LONGEST = 10_000
+
+
+def say(text: str, to_stderr: bool = False) -> None:
+    stream = sys.stderr if to_stderr else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(plain(text, LONGEST).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+
+
+def complain(message: str, hint: str | None = None) -> None:
+    say(f"pitboard: {message}", to_stderr=True)
+    if hint:
+        say(f"  {hint}", to_stderr=True)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2), flush=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(header), *([plain(str(cell)) for cell in row] for row in rows)]
+    # The last cell of a row is never padded, so a short row can end in a long remark.
+    widths = [
+        max((len(line[column]) for line in lines if line[column + 1 :]), default=0)
+        for column in range(len(header))
+    ]
+    for line in lines:
+        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=False)).rstrip())
+
+
+def is_interactive() -> bool:
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def _read(reader: Callable[[], str]) -> str | None:
+    # asyncio's own handler would only note Ctrl-C, and leave the prompt waiting.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return reader()
+    except (EOFError, KeyboardInterrupt):
+        print(file=sys.stderr)
+        return None
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def ask(question: str) -> str | None:
+    print(plain(question), end=" ", file=sys.stderr, flush=True)
+    return _read(input)
+
+
+def confirm(question: str) -> bool:
+    return (ask(f"{question} [y/N]") or "").strip().lower() in ("y", "yes")
+
+
+class TerminalPrompter:
+    async def trust(self, host: str, key_type: str, fingerprint: str) -> bool:
+        say(f"{host} is not a known host. Its {key_type} key is {fingerprint}", to_stderr=True)
+        return confirm("Trust it and remember it?")
+
+    async def secret(self, host: str, prompt: str, echo: bool = False) -> str | None:
+        question = f"{plain(prompt).rstrip(': ')}:"
+        return ask(question) if echo else _read(lambda: getpass.getpass(f"{question} "))
