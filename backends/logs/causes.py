@@ -50,7 +50,9 @@ _WRAPPER = re.compile(
     r"|CalledProcessError|DataLoader worker \(pid\(s\)"
 )
 _SIMAPP_MESSAGE = re.compile(r'"message": "((?:[^"\\]|\\.)*+)')
-_SURVIVED = re.compile(r"(?i)\b(?:retry|retrying|skipping|falling back|ignoring|warning|if you|to avoid)\b")
+_SURVIVED = re.compile(
+    r"(?i)\b(?:retry|retrying|skipping|falling back|ignoring|warning)\b|^.{0,16}\b(?:if|to avoid) "
+)
 _DETAIL = re.compile(r"\s*(?:Remote daemon|Message|Executable|Node|Process name|Exit code|what\(\))\s*: +\S")
 _DAEMON = re.compile(r"Remote daemon: \[\[\d+,\d+\],(\d{1,6})\]")
 

@@ -1,6 +1,7 @@
 """Finds `name=value`, `name: value` and `loss 0.31` in a line, and the epoch and step that they belong to."""
 
 import re
+import string
 from typing import NamedTuple
 
 from pitboard.backends.logs.vocabulary import held_out, kind_of, tidy
@@ -26,14 +27,28 @@ _QUALIFIERS = re.compile(
 _COUNT = r"\d{1,3}(?:,\d{3}){1,3}(?!\d)|\d{1,12}(?!\d)"
 _COUNTER = re.compile(
     rf"""(?<![a-z_-])(?<!per\ )(?:(?:global|train|training|current|num)_)?
-    (?P<word>epoch|ep|step|iteration|iter|itr|it|batch(?:_idx)?|update|episode|round)
+    (?P<word>epoch|ep|step|iteration|iter|itr|it|batch(?:_idx)?|update|episode|round)(?:\(train\))?
     ['"]?[\ :=\#\[('"]{{0,16}}+(?P<at>(?>{_COUNT})(?:\.\d{{1,20}}+)?+)(?![:.]\d|[a-z%])
     (?:(?:\ {{0,8}}/\ {{0,12}}|\ of\ )(?P<of>{_COUNT}))?""",
     re.VERBOSE,
 )
-_FRACTION = re.compile(r"(?:^ *|[\[(] {0,12})(\d{1,12}) ?/ {0,12}(\d{1,12})(?![\d/.])")
-_EPOCH_AND_STEP = re.compile(r"\[(\d{1,6}), {1,8}(\d{1,12})\]")
+_FRACTION = re.compile(r"(?:^ *|[\[(|:] {0,12})(\d{1,12}) ?/ {0,12}(\d{1,12})(?![\d/.])")
+# [1, 2000] and [1/5][50/900], as the PyTorch tutorials write them
+_EPOCH_AND_STEP = re.compile(
+    r"\[(?P<epoch>\d{1,6})(?:/(?P<epochs>\d{1,6}))?(?:, |\] ?\[) {0,8}"
+    r"(?P<step>\d{1,12})(?:/(?P<steps>\d{1,12}))?\]"
+)
 _PHASE = re.compile(r"(?<![\w/.-])(train|val|eval|test)(?:ing|id|idation|idating|uation|uating)?(?![\w/.-])")
+
+
+_SYNONYMS = {word: word for word in ("epoch", "episode", "batch", "round")} | {
+    "ep": "epoch",
+    "batch_idx": "batch",
+}
+_OPENERS = ("", "train", "starting", "start")
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # str.lower can change a text's length
+
+Span = slice | None
 
 
 class Pair(NamedTuple):
@@ -41,6 +56,8 @@ class Pair(NamedTuple):
     value: float
     signed: bool  # written with = or :, so not just a word that a number follows
     whole: bool  # written as an integer
+    span: Span = None  # where the value stands, unless it was worked out
+    start: int = 0  # of the name's last word
 
 
 class Place(NamedTuple):
@@ -51,6 +68,12 @@ class Place(NamedTuple):
     unit: str = "step"
     bare: bool = False  # the step was a fraction with no word before it
     leads: bool = False  # the line starts with its counter
+    spans: tuple[Span, ...] = (None,) * 4  # where the four numbers stand
+
+    def on(self, text: str) -> "Place":
+        """The numbers that stand in the same places of another line."""
+        epoch, epochs, step, steps = [span and float(text[span].replace(",", "")) for span in self.spans]
+        return Place(epoch, epochs, step, steps, self.unit, self.bare, self.leads, self.spans)
 
 
 def number(text: str) -> float:
@@ -68,11 +91,11 @@ def find_pairs(text: str) -> list[Pair]:
                 name = before[0].replace(".", "") + name
         end = found.end()
         name, value = tidy(name), number(digits)
+        span = _span(found, "value")
         if found["of"] and "acc" in name and int(found["of"]):
-            value, digits = 100 * value / int(found["of"]), "."
-        pairs.append(
-            Pair(name, value, found["sign"] is not None, digits.lstrip("+-").replace(",", "").isdigit())
-        )
+            value, digits, span = 100 * value / int(found["of"]), ".", None
+        whole = digits.lstrip("+-").replace(",", "").isdigit()
+        pairs.append(Pair(name, value, found["sign"] is not None, whole, span, start))
     return pairs
 
 
@@ -86,27 +109,32 @@ def find_metrics(text: str) -> dict[str, float]:
 
 
 def find_place(text: str) -> Place:
-    text = text.lower()
-    counts: dict[str, tuple[float, float | None]] = {}
+    lower = text.translate(_LOWER)
+    counts: dict[str, tuple[Span, Span]] = {}
     leads = False
-    for found in _COUNTER.finditer(text):
-        word = {"ep": "epoch", "batch_idx": "batch"}.get(found["word"], found["word"])
-        word = word if word in ("epoch", "episode", "batch", "round") else "step"
+    for found in _COUNTER.finditer(lower):
+        word = _SYNONYMS.get(found["word"], "step")
         if word == "epoch" or "." not in found["at"]:
-            leads = leads or text[: found.start()].strip(" \t-=*#[(|>") in ("", "train", "starting", "start")
-            counts.setdefault(word, (number(found["at"]), number(found["of"]) if found["of"] else None))
+            heading = word != "batch" and "=" not in found[0].replace("==", "")  # unlike `epoch = 10`
+            leads = leads or (heading and lower[: found.start()].strip(" \t-=*#[(|>") in _OPENERS)
+            counts.setdefault(word, (_span(found, "at"), _span(found, "of")))
+    nothing = (None, None)
     if "episode" in counts:
-        return Place(None, None, *counts["episode"], unit="episode", leads=leads)
-    epoch, epochs = counts.get("epoch") or counts.get("round") or (None, None)
-    if count := counts.get("step") or counts.get("batch"):
-        return Place(epoch, epochs, *count, leads=leads)
-    for found in _FRACTION.finditer(text):
-        step, steps = float(found[1]), float(found[2])
-        if step <= steps and not text[: found.start()].rstrip(" :").endswith(("epoch", "ep", "round")):
-            return Place(epoch, epochs, step, steps, bare=True, leads=leads)
-    if epoch is None and (both := _EPOCH_AND_STEP.match(text)):
-        return Place(float(both[1]), None, float(both[2]))
-    return Place(epoch, epochs, leads=leads)
+        return Place(unit="episode", leads=leads, spans=(*nothing, *counts["episode"])).on(text)
+    epoch = counts.get("epoch") or counts.get("round") or nothing
+    if step := counts.get("step") or counts.get("batch"):
+        return Place(leads=leads, spans=(*epoch, *step)).on(text)
+    if epoch == nothing and (found_both := _EPOCH_AND_STEP.match(lower)):
+        spans = [_span(found_both, name) for name in ("epoch", "epochs", "step", "steps")]
+        return Place(spans=tuple(spans)).on(text)
+    for found in _FRACTION.finditer(lower):
+        if int(found[1]) <= int(found[2]) and _span(found, 1) != epoch[0]:
+            return Place(bare=True, leads=leads, spans=(*epoch, _span(found, 1), _span(found, 2))).on(text)
+    return Place(leads=leads, spans=(*epoch, *nothing)).on(text)
+
+
+def _span(found: re.Match[str], group: str | int) -> Span:
+    return slice(*found.span(group)) if found[group] else None
 
 
 def find_phase(text: str) -> str | None:

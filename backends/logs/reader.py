@@ -8,6 +8,7 @@ import copy
 import math
 import re
 from collections.abc import Sequence
+from functools import cache
 from itertools import accumulate, compress, count
 
 from pitboard.backends.logs.causes import Inquest
@@ -47,12 +48,14 @@ class Reader:
             (listener, [cue.encode().translate(_FOLD, _NOISE) for cue in listener.cues])
             for listener in listeners
         ]
+        self._any_cue = _compiled(frozenset(cue for _, cues in self._cues for cue in cues))
         self._routes: dict[bytes, Route] = {}
         self._shape_bytes = 0
         self._log.follow(_RollCall(self._log))
         self._pending = bytearray()
         self._offset = 0
         self._number = 1
+        self._ahead: tuple[int, Digest] | None = None
 
     def feed(self, chunk: bytes) -> None:
         pending = self._pending
@@ -77,9 +80,13 @@ class Reader:
     def digest(self) -> Digest:
         if self._pending.endswith(b"}") and b'"completion_percentage"' in self._pending:
             # DeepRacer's metrics file has no line end, and a follower never learns that it is whole.
-            ahead = copy.deepcopy(self, {id(self._routes): {}})
-            ahead.finish()
-            return ahead.digest()
+            size = self._offset + len(self._pending)
+            if self._ahead is None or self._ahead[0] != size:
+                self._ahead = None
+                ahead = copy.deepcopy(self, {id(self._routes): {}})
+                ahead.finish()
+                self._ahead = (size, ahead.digest())
+            return self._ahead[1]
         log = self._log
         series, names = self._series()
         used = [found for found in self._formats if found.lines]
@@ -144,12 +151,11 @@ class Reader:
         text = b"\n".join(new).replace(b"::.", b"")  # all that is left of a clock time, and not `name:0.5`
         self._shape_bytes += len(text)
         self._routes.update(dict.fromkeys(new, ()))
-        bare = text.split(b"\n")
+        wanted = [pair for pair in zip(new, text.split(b"\n"), strict=True) if self._any_cue.search(pair[1])]
+        text = b"\n".join(bare for _, bare in wanted)
         for listener, cues in self._cues:
             present = [cue for cue in cues if cue in text]
-            for shape in {
-                shape for cue in present for shape, seen in zip(new, bare, strict=True) if cue in seen
-            }:
+            for shape in {shape for cue in present for shape, bare in wanted if cue in bare}:
                 self._routes[shape] += (listener,)
         return list(map(self._routes.__getitem__, shapes))
 
@@ -183,6 +189,8 @@ class Reader:
                 for listener in route:
                     if listener.read(line):
                         listener.lines += 1
+                        if not log.followers and isinstance(listener, Format):
+                            i = listener.skim(raws, routes, i + 1) - 1
                         break
 
 
@@ -197,6 +205,22 @@ class _RollCall:
         self._left -= 1
         self._log.follow(self, self._left > 0)
         return False
+
+
+@cache
+def _compiled(words: frozenset[bytes]) -> re.Pattern[bytes]:
+    return re.compile(_any_of(set(words)))
+
+
+def _any_of(words: set[bytes]) -> bytes:
+    """A pattern for any of the words, with their shared beginnings factored out so that it fails fast."""
+    if b"" in words:
+        return b""
+    starts = sorted({word[:1] for word in words})
+    branches = [
+        re.escape(first) + _any_of({word[1:] for word in words if word[:1] == first}) for first in starts
+    ]
+    return branches[0] if len(branches) == 1 else b"(?:" + b"|".join(branches) + b")"
 
 
 def _most_telling(series: dict[str, Series]) -> str | None:

@@ -11,7 +11,7 @@ class Blame(IntEnum):
 
     ERROR = 0
     SIGNAL = 1  # the launcher saw a rank killed
-    CAUGHT = 2  # a traceback that does not reach the top of its program
+    CAUGHT = 2  # may have been survived, like a traceback that does not reach the top of its program
     WAITED = 3  # this rank waited in vain for another
     ABORT = 4  # SIGABRT, which is also how a watchdog ends a rank that waited
     HEARSAY = 5  # counts only when a launcher confirms that the run failed
@@ -136,6 +136,7 @@ SIGNATURES = (
         r"|unable to launch the specified application|unable to find the specified executable",
         "check the program's name and PATH on every node, or activate its environment with --setup",
         *("not found", "No such file", "unable to launch", "unable to find the spec"),
+        blame=Blame.CAUGHT,  # a script carries on after a command that it cannot find
     ),
     _sign("missing-file", r"FileNotFoundError|No such file or directory|NotADirectoryError", _FILE),
     _sign("permission", r"PermissionError|Read-only file system", "check the owner and mode of that path"),

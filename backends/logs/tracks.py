@@ -35,7 +35,8 @@ class Track:
 
     @property
     def shown(self) -> bool:
-        return self.trusted or (self.varies and self.points >= 3)
+        """An unknown name has to change: once if it comes with a step, else over three lines."""
+        return self.trusted or (self.varies and self.points >= (2 if self._recent else 3))
 
     def repeats(self, x: float, y: float) -> bool:
         """Whether this value was given for this step a moment ago."""

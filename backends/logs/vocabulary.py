@@ -31,13 +31,15 @@ _IGNORED = {
     "ms", "sec", "secs", "seconds", "second", "pid", "port", "rank", "id", "line", "code", "errno",
     "exitcode", "worker", "gpu", "device", "cuda", "node", "best", "epoch", "step", "steps", "iter",
     "iteration", "batch", "it", "ep", "episode", "round", "update", "idx", "index", "fold", "retry",
-    "attempt", "created", "remaining",
+    "attempt", "created",
+    "wall", "remaining",
 }  # fmt: skip
 _PER = {"step", "epoch", "batch", "episode", "ep", "iter", "round"}
 _HELD_OUT = re.compile(r"(?:^|[_/])(?:val|valid|validation|eval|evaluation|test|dev)(?:$|[_/])")
 _WORDS = re.compile(r"[a-z]+\d*")
 
 
+@lru_cache(maxsize=4096)
 def tidy(name: str) -> str:
     return "_".join(name.lower().replace("-", " ").split())
 
@@ -68,6 +70,7 @@ def goal_of(name: str) -> Goal | None:
     return "min" if kind == "min" else "max" if kind == "max" else None
 
 
+@lru_cache(maxsize=4096)
 def held_out(name: str) -> bool:
     return _HELD_OUT.search(name) is not None
 

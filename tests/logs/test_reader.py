@@ -235,3 +235,25 @@ def test_a_pattern_from_the_config():
 def test_a_bad_pattern_says_why(pattern, cause):
     with pytest.raises(Problem, match=cause):
         check_pattern(pattern)
+
+
+@pytest.mark.parametrize("lead", ["", "2026-03-01T10:00:00.{n:09}Z ", "sim-{worker}  | ", "[agent-9] "])
+@pytest.mark.parametrize("action", ["3", "[30.0, 0.5]"])
+def test_a_long_simulator_log_adds_up(lead, action):
+    chance, lines, totals = random.Random(2), [], []
+    for episode in range(100):
+        rewards = [chance.randint(0, 9) for _ in range(40)]
+        totals.append(sum(rewards))
+        for step, reward in enumerate(rewards, 1):
+            trace = f"{episode // 2},{step},1,2,3,4,5,{action},{reward}.0,{step == 40},False,9,1,17,{step}"
+            lines.append(f"{lead.format(n=len(lines), worker=episode % 2)}SIM_TRACE_LOG:{trace}\n\n")
+    data = "".join(lines).encode()
+    digest = read_in_cuts(data, chance, 9000)
+    assert list(digest.series["episode_reward"].y) == totals
+    assert (digest.facts["steps"], digest.facts["reward_sum"]) == (4000, sum(totals))
+    assert digest == read(data)
+
+
+def test_names_that_differ_only_in_a_digit_stay_apart():
+    digest = read("".join(f"step {n} top1=0.{n}\nstep {n} top5=0.{n + 4}\n" for n in range(1, 5)))
+    assert [series.last for series in digest.series.values()] == [0.4, 0.8]

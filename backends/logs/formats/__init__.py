@@ -32,9 +32,17 @@ class Format:
         self, line: Line, values: Mapping[str, float], x: float | None, unit: str = "step", **how: Any
     ) -> list[Track]:
         """Ledger.record under this format's name, which also notes where the clock stands."""
-        grown = self.log.record(self.name, line, values, x, unit, **how)
+        grown = self.log.record(self.name, line, values, x, unit, **how) if values else []
         self.log.tick(line, how.get("weight", 1.0))
         return grown
+
+    def skim(self, raws: list[bytes], routes: Sequence[object], start: int) -> int:
+        """For very dense formats: takes the lines from `start` on in one go, and returns where it stopped.
+
+        The line before was this format's. Only lines with its route may be taken, to the effect that
+        `read` would have had.
+        """
+        return start
 
     def headlines(self) -> Sequence[str]:
         return self.headline

@@ -1,6 +1,7 @@
 """DeepRacer's simulator trace of 15 to 19 fields, as SIM_TRACE_LOG lines or as simtrace CSV."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pitboard.backends.logs.formats import Format
@@ -9,6 +10,7 @@ from pitboard.backends.logs.line import Line, clean
 from pitboard.backends.model.curves import Fact
 
 _MARK = b"SIM_TRACE_LOG:"
+_STAMPED = re.compile(rb"^\d{4}-[\d:.T-]++Z ")
 _HEADER = b"episode,steps,X,Y,yaw,steer,throttle,action,reward,done"
 
 
@@ -29,6 +31,7 @@ class DrfcSimulator(Format):
     def __init__(self, log: Ledger) -> None:
         super().__init__(log)
         self._csv = False
+        self._latest: _Episode | None = None
         self._workers: dict[str, _Episode] = {}
         self._sources: dict[bytes, str] = {b"": ""}
         self._steps = self._episodes = self._laps = 0
@@ -46,12 +49,12 @@ class DrfcSimulator(Format):
             if not self._csv:
                 return False
             lead, row = line.lead.encode(), line.text.encode()
+        self._latest = None
         fields = row.split(b",")
         if len(fields) < 15:
             return bool(mark)
-        if b"[" in fields[7]:
-            while len(fields) > 15 and b"]" not in fields[7]:  # an action with a comma in it
-                del fields[7]
+        if len(fields) > 15 and b"]" in fields[8]:
+            del fields[7]  # an action with a comma in it
         source = self._sources.get(lead)
         if source is None:
             source = self._source(lead, line)
@@ -65,16 +68,53 @@ class DrfcSimulator(Format):
                 self._finish(line, episode, fields)
         except (ValueError, OverflowError):
             return bool(mark)  # another thread printed into the middle of it
+        self._latest = episode
         self._steps += 1
         self._reward += reward
         return True
 
+    def skim(self, raws: list[bytes], routes: Sequence[object], start: int) -> int:
+        """The steps up to the end of an episode only add to its reward."""
+        lead, mark, _ = raws[start - 1].partition(_MARK)
+        episode = self._latest
+        if not mark or episode is None or episode.finished:
+            return start
+        # Stamps differ from line to line; what follows them names the worker.
+        opening = _STAMPED.sub(b"", lead) + mark + episode.number
+        stamp = len(lead) + len(mark) + len(episode.number) - len(opening)
+        if lead[stamp:] not in self._sources:
+            return start  # only read() learns of a worker
+        route, total, overall, steps = routes[start - 1], episode.reward, self._reward, 0
+        for i in range(start, len(raws)):
+            if not raws[i]:
+                continue
+            fields = raws[i][stamp:].split(b",")
+            if fields[0] != opening or routes[i] != route or len(fields) < 15:
+                break
+            if fields[9] != b"False":
+                if len(fields) == 15 or fields[10] != b"False" or b"]" not in fields[8]:
+                    break
+                del fields[7]
+            try:
+                reward = float(fields[8])
+            except ValueError:
+                break
+            total += reward
+            overall += reward
+            steps += 1
+        else:
+            i = len(raws)
+        episode.reward, self._reward = total, overall
+        self._steps += steps
+        self.lines += steps
+        return i
+
     def _source(self, lead: bytes, line: Line) -> str:
-        if b"|" not in lead and b"[" not in lead:
-            return ""  # only a timestamp
+        if (known := self._sources.get(_STAMPED.sub(b"", lead))) is not None:
+            return known
         source = line.source if line.source in self.log.sources else ""
         if len(self._sources) < 256:
-            self._sources[lead] = source
+            self._sources[_STAMPED.sub(b"", lead)] = source
         return source
 
     def _finish(self, line: Line, episode: _Episode, fields: list[bytes]) -> None:

@@ -1,11 +1,12 @@
 """Any script's own `name=value`, `name: value` and `loss 0.31`."""
 
 import re
+from typing import NamedTuple
 
 from pitboard.backends.logs.formats import Format
 from pitboard.backends.logs.ledger import Ledger
 from pitboard.backends.logs.line import Line
-from pitboard.backends.logs.pairs import Pair, Place, find_pairs, find_phase, find_place, in_phase
+from pitboard.backends.logs.pairs import Pair, Place, find_pairs, find_phase, find_place, in_phase, number
 from pitboard.backends.logs.vocabulary import FALLING, RISING, goal_of, held_out, kind_of
 
 _DUMP = re.compile(
@@ -14,22 +15,27 @@ _DUMP = re.compile(
 )
 _NOT_OURS = re.compile(r"wandb:|COMET |(?i:\W{0,8}(?:new best|best |sav(?:ing|ed) |load(?:ing|ed) |resum))")
 _AMBIGUOUS = ("error", "err", "cost", "map", "return", "score", "precision")
-_NUMBERS = str.maketrans("", "", "0123456789")
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+_ZEROS = str.maketrans("123456789", "000000000")
+_MAX_LAYOUTS = 2048
+
+
+class _Layout(NamedTuple):
+    """Where a line's numbers stand, which holds for any line that differs only in its digits."""
+
+    place: Place
+    sure: list[Pair]
+    unsure: list[Pair]
+    numbered: list[tuple[str, int]]  # names such as top5, in which a digit does matter, and where they start
 
 
 class Plain(Format):
     name = "plain"
     cues = (
-        *("=.", ":.", ':".', ":'.", "=nan", ":nan", "=inf", "epoch", "step", "iter", "episode"),
-        *("loss", "acc", "reward", "tensor("),
-        # The short names also occur inside other words, so they count only with a value after them.
-        *(
-            name + sign
-            for name in sorted((FALLING | RISING) - set(_AMBIGUOUS))
-            if name.isalpha()
-            for sign in ".=:"
-        ),
-        *("score.", "score=", "score:", "error.", "cost.", "return.", "map."),
+        *("=.", ":.", ':".', ":'.", "=nan", ":nan", "=inf", "epoch", "step", "iter", "episode", "tensor("),
+        *("loss", "reward", "accuracy", "acc@", "acc=", "acc:", "score=", "score:"),
+        # The short names also occur inside other words, so they count only with a decimal after them.
+        *(f"{name} 0.0" for name in sorted(FALLING | RISING) if name.isalpha() and "loss" not in name),
     )
     order = 100
     general = True
@@ -37,23 +43,44 @@ class Plain(Format):
     def __init__(self, log: Ledger) -> None:
         super().__init__(log)
         self._previous = ("", "", "")
+        self._layouts: dict[str, _Layout] = {}
 
     def read(self, line: Line) -> bool:
         text = line.text
-        if _NOT_OURS.match(text) or self._echoes(line):
+        if not text or self._echoes(line):
             return False
-        place = find_place(text)
-        pairs = find_pairs(text)
-        if _DUMP.search(text) and not place.leads:
-            place, dump = Place(), True
-        else:
-            dump = False
-        if not self.log.work:
+        key = line.level + ":" + text.translate(_ZEROS)
+        layout = self._layouts.get(key)
+        if layout and all(text.startswith(*name) for name in layout.numbered):
+            if not (layout.sure or layout.unsure or layout.place.leads):
+                return False
+            sure, unsure = (
+                {pair.name: number(text[pair.span]) for pair in pairs if pair.span}
+                for pairs in (layout.sure, layout.unsure)
+            )
+            return _settle(self, line, sure, unsure, layout.place.on(text))
+        layout = self._study(line)
+        if len(self._layouts) >= _MAX_LAYOUTS:
+            self._layouts.clear()
+        if self.log.work and all(pair.span for pair in layout.sure + layout.unsure):
+            self._layouts[key] = layout
+        return _settle(self, line, _values(layout.sure), _values(layout.unsure), layout.place)
+
+    def _study(self, line: Line) -> _Layout:
+        text = line.text
+        place, pairs = find_place(text), find_pairs(text)
+        dump = not place.leads and _DUMP.search(text) is not None
+        if not self.log.work and (dump or place.step is None):
             for pair in pairs:
-                if pair.whole and pair.signed and place.step is None:
+                if pair.whole and pair.signed:
                     self.log.clock.plan(pair.name, pair.value)
-        if dump:
-            return False
+        if dump or _NOT_OURS.match(text):
+            return _Layout(Place(), [], [], [])
+        numbered = [
+            (text[pair.start : pair.span.start], pair.start)
+            for pair in pairs
+            if pair.span and pair.name != pair.name.translate(_NO_DIGITS)
+        ]
         phase = find_phase(text)
         if (
             phase == "train"
@@ -61,25 +88,43 @@ class Plain(Format):
             and "train_" not in text
         ):
             pairs = [_as_training(pair) for pair in pairs]
-        pairs = [pair._replace(name=in_phase(pair.name, phase)) for pair in pairs] if phase else pairs
+        elif phase:
+            pairs = [pair._replace(name=in_phase(pair.name, phase)) for pair in pairs]
         if place.bare and phase not in (None, "train"):
             place = Place()  # a batch of the validation set, which is not a step of training
-        return take(self, line, pairs, place)
+        return _Layout(place, *_sort(line, pairs, place), numbered)
 
     def _echoes(self, line: Line) -> bool:
         """The message before, again from a second logger or rank."""
-        text, style, source = self._previous
-        if line.text == text and (line.lead.translate(_NUMBERS) != style or line.source != source):
+        text, lead, source = self._previous
+        if line.text == text and (
+            line.source != source or line.lead.translate(_NO_DIGITS) != lead.translate(_NO_DIGITS)
+        ):
             return True
-        self._previous = (line.text, line.lead.translate(_NUMBERS), line.source)
+        self._previous = (line.text, line.lead, line.source)
         return False
 
 
 def take(owner: Format, line: Line, pairs: list[Pair], place: Place, time: float | None = None) -> bool:
-    """Records those pairs that are metrics, and returns whether any certainly is."""
+    """Records those pairs that are metrics, and returns whether any is."""
+    sure, unsure = _sort(line, pairs, place)
+    return _settle(owner, line, _values(sure), _values(unsure), place, time)
+
+
+def _values(pairs: list[Pair]) -> dict[str, float]:
+    return {pair.name: pair.value for pair in pairs}
+
+
+def _settle(
+    owner: Format,
+    line: Line,
+    sure: dict[str, float],
+    unsure: dict[str, float],
+    place: Place,
+    time: float | None = None,
+) -> bool:
     clock = owner.log.clock
     counted = place.step is not None or place.epoch is not None
-    sure, unsure = _sort(line, pairs, counted)
     if not (sure or place.leads or (counted and unsure and not place.bare)):
         place, counted = Place(), False
     if place.epoch is not None:
@@ -91,51 +136,53 @@ def take(owner: Format, line: Line, pairs: list[Pair], place: Place, time: float
     elif clock.epoch is not None and (sure or counted):
         clock.at_epoch(clock.epoch, ended=any(map(held_out, sure)))
         x, unit = clock.epoch, "epoch"
-    if not counted and not sure:
-        # Lines like these surround crashes too, so they are weak evidence that training goes on.
-        owner.record(line, unsure, x, unit, trusted=False, time=time, weight=0.5)
-        return any(
-            owner.log.tracks[key].shown
-            for name in unsure
-            if (key := (owner.name, name, unit)) in owner.log.tracks
+    if sure:
+        owner.log.record(owner.name, line, sure, x, unit, every=not counted, time=time)
+    grown = []
+    if unsure:
+        # Lines with no count surround crashes too, so they are weak evidence that training goes on.
+        weight = 1.0 if counted else 0.5
+        grown = owner.log.record(
+            owner.name, line, unsure, x, unit, every=not counted, trusted=False, time=time, weight=weight
         )
-    owner.record(line, sure, x, unit, every=not counted, time=time)
-    grown = owner.record(line, unsure, x, unit, every=not counted, trusted=False, time=time)
+    if x is not None:
+        owner.log.tick(line)
     return bool(sure) or any(track.shown for track in grown)
 
 
-def _sort(line: Line, pairs: list[Pair], counted: bool) -> tuple[dict[str, float], dict[str, float]]:
+def _sort(line: Line, pairs: list[Pair], place: Place) -> tuple[list[Pair], list[Pair]]:
     """Those that are metrics for certain, and those that are if they go on to change."""
+    counted = place.step is not None or place.epoch is not None
     kinds = [kind_of(pair.name) for pair in pairs]
     scored = [
         pair
         for pair, kind in zip(pairs, kinds, strict=True)
         if kind in ("min", "max")
-        and (not pair.whole or (pair.name not in _AMBIGUOUS[:2] and (pair.signed or counted)))
+        and (not pair.whole or (not pair.name.startswith("err") and (pair.signed or counted)))
     ]
-    if not counted and (
-        kinds.count("setting") > max(len(scored) - 1, 0) + bool(scored) or line.level in ("W", "E")
-    ):
-        return {}, {}
-    if not scored and line.level in ("W", "E"):
-        return {}, {}
-    listed = len(pairs) == 1 and line.text.startswith((" ", "\t", '"', "'"))  # as in a dump of settings
-    sure: dict[str, float] = {}
-    unsure: dict[str, float] = {}
-    for pair in scored:
-        doubtful = listed or pair.whole or pair.name in _AMBIGUOUS or "setting" in kinds
-        (unsure if doubtful and not counted else sure)[pair.name] = pair.value
+    if not counted and kinds.count("setting") > len(scored):
+        return [], []
+    if line.level in ("W", "E") and not (counted and scored):
+        return [], []
+    listed = len(pairs) == 1 and line.text.startswith((" ", "\t", '"', "'"))  # an item of a printed structure
+    training = counted and bool(scored)
+    sure: list[Pair] = []
+    unsure: list[Pair] = []
     for pair, kind in zip(pairs, kinds, strict=True):
-        if kind == "gauge" and (pair.signed or not pair.whole):
-            (sure if counted and scored else unsure)[pair.name] = pair.value
-        elif kind == "unknown" and not 1e9 < pair.value < 3e9:  # that would be a time
-            # Indented and alone, it is one item of a structure that was printed.
-            if listed and not counted:
-                continue
-            if (pair.signed and (counted or not pair.whole)) or (counted and scored and not pair.whole):
-                (sure if counted and scored and pair.signed and not pair.whole else unsure)[pair.name] = (
-                    pair.value
-                )
+        decimal = not pair.whole
+        if pair in scored:
+            doubtful = listed or pair.whole or pair.name in _AMBIGUOUS or "setting" in kinds
+            (unsure if doubtful and not counted else sure).append(pair)
+        elif kind == "gauge" and (pair.signed or decimal):
+            (sure if training else unsure).append(pair)
+        elif kind == "setting" and counted and decimal:
+            unsure.append(pair)  # such as weight_norm
+        elif kind != "unknown" or 1e9 < pair.value < 3e9 or (listed and not counted):
+            continue  # a number of that size is a time
+        elif training and pair.signed and decimal:
+            sure.append(pair)
+        elif (pair.signed and (counted or decimal)) or (training and decimal):
+            unsure.append(pair)
     return sure, unsure
 
 

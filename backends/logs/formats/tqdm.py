@@ -1,6 +1,7 @@
 """tqdm bars, with metrics in their postfix or description. Every redraw is a line."""
 
 import re
+from functools import lru_cache
 
 from pitboard.backends.logs.formats import Format
 from pitboard.backends.logs.ledger import Ledger
@@ -17,6 +18,9 @@ _TRAINING = re.compile(r"(?i)\b(?:train|step|iter)")
 _EPOCHS = re.compile(r"(?i)(?:training )?epochs?")
 # A bar is drawn once more as its program dies, so one frame does not show that training goes on.
 _WEIGHT = 0.5
+
+# Titles repeat from frame to frame.
+_titled, _place, _phase = lru_cache(64)(find_metrics), lru_cache(64)(find_place), lru_cache(64)(find_phase)
 
 
 class Tqdm(Format):
@@ -40,9 +44,9 @@ class Tqdm(Format):
             return False
         title = _PERCENT.split(line.text[: found.start()], maxsplit=1)[0].strip(" :")
         total = int(found["total"]) if (found["total"] or "").isdigit() else None
-        values = find_metrics(f"{title}, {found['rest']}")
-        if self._frame(line, title, int(found["n"]), total, values, found):
-            self.lines += 1
+        postfix = found["rest"].partition(", ")[2].partition(", ")[2]  # after the time left and the rate
+        values = {**_titled(title), **find_metrics(postfix)}
+        self.lines += self._frame(line, title, int(found["n"]), total, values, postfix, found["elapsed"])
         line.text = line.text[found.end() :]  # whatever was printed next is glued on
         return False
 
@@ -53,10 +57,11 @@ class Tqdm(Format):
         n: int,
         total: int | None,
         values: dict[str, float],
-        found: re.Match[str],
+        postfix: str,
+        elapsed: str,
     ) -> bool:
         clock = self.log.clock
-        phase = find_phase(title)
+        phase = _phase(title)
         if phase not in (None, "train") or title.startswith(("Sanity", "Predict")):
             # A pass over held-out data is one point: the last that its bar shows.
             values = {in_phase(name, phase or "val"): y for name, y in values.items() if goal_of(name)}
@@ -71,7 +76,7 @@ class Tqdm(Format):
                     weight=_WEIGHT,
                 )
             return bool(values)
-        place = find_place(f"{title}, {found['rest']}")
+        place = _place(f"{title}, {postfix}" if "epoch" in postfix else title)
         if _EPOCHS.fullmatch(title):
             if n:
                 clock.at_epoch(n - 1 + clock.first_epoch, total, ended=True)
@@ -86,7 +91,7 @@ class Tqdm(Format):
             return False
         if place.epoch is not None:
             clock.at_epoch(place.epoch, place.epochs)
-        self._steps(line, n, total, values, self._time(found["elapsed"]))
+        self._steps(line, n, total, values, self._time(elapsed))
         return True
 
     def _is_main(self, total: int) -> bool:
@@ -126,6 +131,8 @@ class Tqdm(Format):
             each = {name: y for name, y in values.items() if name not in slow}
             self.record(line, each, x, slot=(self._rounds, x), time=time, weight=_WEIGHT)
         results = {name: y for name, y in values.items() if name in slow and name in changed}
+        if not results:
+            return
         if clock.epoch is None:
             self.record(line, results, x, time=time, weight=_WEIGHT)
         else:
