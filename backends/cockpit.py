@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pitboard.backends.actions.action import Action, Outcome, Values, World
+from pitboard.backends.actions.action import Action, Outcome, Report, Values, World
 from pitboard.backends.config import Config
 from pitboard.backends.following import Following, fetcher, mirror_of
 from pitboard.backends.hosts import ssh_config
@@ -18,11 +20,13 @@ from pitboard.backends.hosts.station import Station
 from pitboard.backends.market import Market
 from pitboard.backends.model.chain import Chain
 from pitboard.backends.model.curves import Digest
-from pitboard.backends.model.host import LOCAL
+from pitboard.backends.model.host import LOCAL, HostAddress
+from pitboard.backends.model.instance import Instance
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.plan import Done, Plan
 from pitboard.backends.model.problem import Problem, Unreachable
 from pitboard.backends.model.snapshot import Snapshot
+from pitboard.backends.worker import Worker
 
 if TYPE_CHECKING:
     from pitboard.backends.opening import OpenLog
@@ -37,11 +41,10 @@ class Cockpit:
         self.read_only = read_only
         self.on_change: Callable[[], None] = lambda: None
         self.market = Market(config, self._market_changed)
-        self.fleet = Fleet(
-            Connector(ssh_config, None, self.market.find_instance), config.hosts, self._changed
-        )
+        self.fleet = Fleet(Connector(ssh_config, None, self.market.locate), config.hosts, self._changed)
         self.history: list[Done] = []
         self._following = Following(self.fleet, config.patterns, self._changed)
+        self._world = World(self.fleet, config, self.market, self._following)
         self._open_logs: list[OpenLog] = []
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -63,6 +66,18 @@ class Cockpit:
         """Take in the named hosts, after this machine and the configured ones if `usual`."""
         for name in [*([LOCAL, *self.fleet.configured] if usual else []), *names]:
             self.fleet.station(name)
+
+    def host_for(self, instance: Instance) -> HostAddress:
+        """The host that an instance already is, or a free name for it."""
+        if not instance.running:
+            raise Problem(
+                f"{instance.name or instance.id} is {instance.state}", "only a running one can be a host"
+            )
+        for station in self.fleet.stations.values():
+            if station.host.instance == instance.id:
+                return station.address
+        name = re.sub(r"[^\w.]+", "-", instance.name or "").strip("-")
+        return HostAddress(name if name and name not in self.fleet.stations else instance.id, instance.id)
 
     def ssh_aliases(self) -> list[str]:
         return ssh_config.aliases(self.fleet.connector.ssh_config)
@@ -165,16 +180,24 @@ class Cockpit:
                 await asyncio.sleep(POLL)
                 job = await self._latest(job)
 
-    async def read_chains(self, jobs: Sequence[Job], every_point: bool = False) -> list[Chain]:
+    async def read_chains(self, jobs: Sequence[Job]) -> list[Chain]:
         if self.market.is_set_up and any(not self.fleet.station(job.host).is_local for job in jobs):
             await self.market.read_instances()  # for the hosts' prices
         before = self.snapshot()
         needed = {leg.id: leg for job in jobs for leg in before.ancestry(before.job(job.id) or job)}
-        await asyncio.gather(
-            *(self._following.follower(job).catch_up(every_point) for job in needed.values())
-        )
+        await asyncio.gather(*(self._following.follower(job).catch_up() for job in needed.values()))
         after = self.snapshot()
         return [after.chain(needed[job.id]) for job in jobs]
+
+    async def export(self, chains: Sequence[Chain], path: Path) -> int:
+        """Write every point, not only those kept for drawing. Returns how many there were."""
+        from pitboard.backends.logs.export import export_in_full
+
+        worker = Worker("exporting")
+        try:
+            return await worker.call(export_in_full, chains, path, self.config.patterns)
+        finally:
+            await worker.close()
 
     async def read_log(self, name: str, every_point: bool = False) -> Digest:
         from pitboard.backends.opening import read_log
@@ -196,16 +219,16 @@ class Cockpit:
     async def plan(self, action: Action, values: Values) -> Plan:
         if (job := values.get("job")) and (objection := action.objection(job)):
             raise objection
-        return await action.plan(World(self.fleet, self.config), values)
+        return await action.plan(self._world, values)
 
-    async def run(self, action: Action, plan: Plan) -> Outcome:
+    async def run(self, action: Action, plan: Plan, report: Report = lambda *_: None) -> Outcome:
         try:
             if self.read_only:
                 raise Problem(
                     f"{READ_ONLY.message}, so it did not {plan.summary[0].lower()}{plan.summary[1:]}",
                     READ_ONLY.hint,
                 )
-            outcome = await action.run(World(self.fleet, self.config), plan)
+            outcome = await action.run(replace(self._world, report=report), plan)
         except Problem as problem:
             self.history.append(Done(time.time(), plan, str(problem), failed=True))
             raise

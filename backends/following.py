@@ -71,7 +71,7 @@ class Follower:
                 break
         return more
 
-    async def digest(self, every_point: bool = False) -> bool:
+    async def digest(self) -> bool:
         """Digest some of what we have, and say whether there is more."""
         from pitboard.backends.logs import digesting
 
@@ -83,7 +83,7 @@ class Follower:
         if not size or self._digested == (size, complete):
             self.run = self.run if job.log_size else replace(self.run, read=1.0)
             return False
-        order = digesting.Order(self.log.path, None, self._patterns, job.command, every_point)
+        order = digesting.Order(self.log.path, None, self._patterns, job.command)
         if done := await self._worker.call(digesting.advance, order, complete):
             whole = max(size, job.log_size)
             read = (
@@ -97,10 +97,10 @@ class Follower:
         self._digested = size, complete
         return False
 
-    async def catch_up(self, every_point: bool = False) -> None:
+    async def catch_up(self) -> None:
         while await self.pull():
             pass
-        while await self.digest(every_point):
+        while await self.digest():
             pass
 
 

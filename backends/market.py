@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeVar
 
 from pitboard.backends.aws.account import Account, check_regions, check_types, is_set_up
 from pitboard.backends.config import Config
+from pitboard.backends.model.host import Endpoint, HostAddress
 from pitboard.backends.model.instance import Instance
 from pitboard.backends.model.price import PriceHistory
 from pitboard.backends.model.problem import Problem, Unreachable
 from pitboard.backends.model.reading import Reading
 
 T = TypeVar("T")
+INSTANCE = re.compile(r"(?:(.+)@)?(i-[0-9a-f]{8}(?:[0-9a-f]{9})?)")
 PRICE_INTERVAL, INSTANCE_INTERVAL, RETRY_INTERVAL = 300.0, 20.0, 30.0
 
 
@@ -66,6 +70,23 @@ class Market:
             f"there is no instance {instance_id}", "add its region to [aws] regions"
         )
         raise Unreachable(problem.message, problem.hint)
+
+    async def locate(self, address: HostAddress) -> Endpoint | None:
+        """None for a host that is not an instance."""
+        if not (match := INSTANCE.fullmatch(address.destination)):
+            return None
+        instance = await self.find_instance(match[2])
+        place = instance.address or instance.private_address
+        if not instance.running or not place:
+            raise Unreachable(f"{instance.id} is {instance.state}, with no address to connect to")
+        user, usual_key = match[1] or instance.login, Path.home() / ".ssh" / f"{instance.key_name}.pem"
+        # Addresses pass from one instance to the next, so the host key is filed under the id.
+        options = (
+            "-o",
+            f"HostKeyAlias={instance.id}",
+            *(("-i", str(usual_key)) if usual_key.is_file() else ()),
+        )
+        return Endpoint(f"{user}@{place}" if user else place, options)
 
     async def watch(self) -> None:
         async def poll(

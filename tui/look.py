@@ -22,6 +22,7 @@ class Look:
         self.stale = Style(color=palette.stale)
         self.selection = Style(bgcolor=palette.selection)
         self.match = Style(color=palette.background, bgcolor=palette.warning)
+        self.chosen = Style(color=palette.background, bgcolor=palette.accent, bold=True)
         self.series = tuple(Style(color=colour) for colour in palette.series)
 
     def theme(self) -> Theme:

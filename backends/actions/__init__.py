@@ -8,3 +8,4 @@ from pitboard.backends.actions.launch import LAUNCH
 from pitboard.backends.actions.shell import SHELL
 
 ACTIONS = {action.name: action for action in (LAUNCH, INCREMENT, KILL, SHELL, ADD_HOST, FORGET_HOST)}
+__all__ = ["ACTIONS", "ADD_HOST", "INCREMENT", "LAUNCH"]

@@ -8,18 +8,23 @@ from typing import Any
 
 from pitboard.backends.agent.rules import secrets
 from pitboard.backends.config import Config
+from pitboard.backends.following import Following
 from pitboard.backends.hosts.fleet import Fleet
+from pitboard.backends.market import Market
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.option import Option
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem
 
 Values = Mapping[str, Any]  # by option name, already parsed; "job" holds the Job
+Report = Callable[[str, float | None], None]  # the stage that long work has reached, and the share done
 
 
 class Risk(Enum):
     ADDS = "runs without a question"
-    STOPS = "always asks first"
+    STOPS = "asks first"
+    SPENDS = "asks first, and shows the cost"
+    DESTROYS = "asks for the name in the plan's details to be typed"
 
 
 @dataclass(frozen=True)
@@ -28,12 +33,16 @@ class World:
 
     fleet: Fleet
     config: Config
+    market: Market
+    following: Following
+    report: Report = lambda stage, share: None
 
 
 @dataclass(frozen=True)
 class Outcome:
     message: str
     job: Job | None = None
+    document: object = None  # for --json, if that is neither the job nor the plan
     hand_over: tuple[str, ...] = ()  # a program that the front end must give the terminal to
 
 
@@ -47,7 +56,7 @@ class Action:
     risk: Risk
     plan: Callable[[World, Values], Awaitable[Plan]]
     run: Callable[[World, Plan], Awaitable[Outcome]]
-    subject: str | None = None  # "job" or "host": the command's first argument, and the selection for its key
+    subject: str | None = None  # job, host, type or instance: the first argument, and the key's selection
     options: tuple[Option, ...] = ()
     trailing: Option | None = None  # takes the words after --
     objection: Callable[[Job], Problem | None] = lambda job: None  # why it does not apply to a job
@@ -56,7 +65,9 @@ class Action:
         words = ["pitboard", self.name, *subject]
         for option in self.options:
             written = option.write(values.get(option.name))
-            if option is not self.trailing and written:
+            if option.is_switch:
+                words += [option.flag] * bool(values.get(option.name))
+            elif option is not self.trailing and written:
                 for word in (
                     written if option.repeats else [shlex.join(written) if written[1:] else written[0]]
                 ):

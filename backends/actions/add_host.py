@@ -33,7 +33,7 @@ async def plan_add_host(world: World, values: Values) -> Plan:
 async def run_add_host(world: World, plan: Plan) -> Outcome:
     config.save_host(world.config.path, plan.host, plan.request)
     world.fleet.configured[plan.host] = HostAddress(plan.host, **plan.request)
-    if plan.request:
+    if world.fleet.address(plan.host) != world.fleet.configured[plan.host]:
         await world.fleet.drop(plan.host)
     world.fleet.station(plan.host)
     return Outcome(f"Added {plan.host} to {world.config.path}")

@@ -3,7 +3,6 @@
 import asyncio
 import importlib
 import os
-import re
 import sys
 import warnings
 from collections.abc import Awaitable, Callable
@@ -15,14 +14,12 @@ from pitboard.backends.hosts.channel import ChildChannel
 from pitboard.backends.hosts.link import Link, NoAgent
 from pitboard.backends.hosts.prompter import HostKeyRefused, NeedsUser, Prompter
 from pitboard.backends.hosts.ssh_config import Resolved, Target, run_openssh
-from pitboard.backends.model.host import LOCAL, HostAddress
-from pitboard.backends.model.instance import Instance
+from pitboard.backends.model.host import LOCAL, Endpoint, HostAddress
 from pitboard.backends.model.problem import Unreachable
 
 if TYPE_CHECKING:
     from pitboard.backends.hosts.ssh import Dialler
 
-INSTANCE = re.compile(r"(?:(.+)@)?(i-[0-9a-f]{8}(?:[0-9a-f]{9})?)")
 ONLY_OPENSSH = ("pkcs11provider", "knownhostscommand", "proxyusefdpass", "bindinterface", "revokedhostkeys")
 FOR_THE_AGENT = (
     *("BatchMode=yes", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no"),
@@ -36,32 +33,19 @@ class Connector:
         self,
         ssh_config: Path | None,
         prompter: Prompter | None,
-        find_instance: Callable[[str], Awaitable[Instance]],
+        locate: Callable[[HostAddress], Awaitable[Endpoint | None]],
     ) -> None:
         self.ssh_config = ssh_config
         self.prompter = prompter
         self.places: dict[str, str] = {}  # the address that each host's name last led to
-        self._find_instance = find_instance
+        self._locate = locate
         self._dialler: Dialler | None = None
         self._at_once = asyncio.Semaphore(8)  # sshd starts dropping connections at ten.
 
     async def target(self, address: HostAddress) -> Target:
-        destination, options = address.destination, []
-        key = address.key
-        if match := INSTANCE.fullmatch(destination):
-            instance = await self._find_instance(match[2])
-            place = instance.address or instance.private_address
-            if not instance.running or not place:
-                raise Unreachable(f"{instance.id} is {instance.state}, with no address to connect to")
-            user = match[1] or instance.login
-            destination = f"{user}@{place}" if user else place
-            # Addresses pass from one instance to the next, so the key is filed under the id.
-            options += ["-o", f"HostKeyAlias={instance.id}"]
-            if not key and (usual := Path.home() / ".ssh" / f"{instance.key_name}.pem").is_file():
-                key = str(usual)
-        if key:
-            options += ["-i", os.path.expanduser(key)]
-        return Target(destination, self.ssh_config, tuple(options))
+        destination, options = await self._locate(address) or (address.destination, ())
+        key = ("-i", os.path.expanduser(address.key)) if address.key else ()
+        return Target(destination, self.ssh_config, (*key, *options))
 
     async def connect(self, address: HostAddress) -> Link:
         if address.destination == LOCAL:

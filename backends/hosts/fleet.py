@@ -29,12 +29,17 @@ class Fleet:
             raise UsageProblem(
                 f"{name!r} is not a host", "give an SSH alias, user@address, an instance id or local"
             )
-        return self.configured.get(name) or HostAddress(name)
+        return (
+            self.stations[name].address
+            if name in self.stations
+            else self.configured.get(name, HostAddress(name))
+        )
 
-    def station(self, name: str) -> Station:
+    def station(self, name: str, ssh: str | None = None) -> Station:
         """A host need not be configured: naming it is enough."""
         if name not in self.stations:
-            self.stations[name] = Station(self.address(name), self.connector, self._on_change)
+            address = HostAddress(name, ssh) if ssh else self.address(name)
+            self.stations[name] = Station(address, self.connector, self._on_change)
             if self._watchers is not None:
                 self.watch()
         return self.stations[name]

@@ -32,7 +32,6 @@ class Order:
     spool: Path | None = None  # for the decoded text, if the file may be gzip or UTF-16
     patterns: Sequence[str] = ()
     command: Sequence[str] = ()
-    every_point: bool = False
 
 
 class Digested(NamedTuple):
@@ -62,8 +61,7 @@ class Tailer:
         self._start_over()
 
     def _start_over(self) -> None:
-        bound = {"max_points": None} if self.order.every_point else {}
-        self.reader = Reader(self.order.patterns, self.order.command, **bound)
+        self.reader = Reader(self.order.patterns, self.order.command)
         self.fed = self.lines = 0
         self._start_file()
 

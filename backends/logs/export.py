@@ -4,9 +4,11 @@ import csv
 import io
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from pitboard.backends.model.chain import AXES, Chain
+from pitboard.backends.logs.reader import Reader
+from pitboard.backends.model.chain import AXES, Chain, Leg
 from pitboard.backends.model.curves import Fact, jsonable
 from pitboard.backends.model.problem import Problem, UsageProblem
 
@@ -59,3 +61,22 @@ def export(chains: Sequence[Chain], path: Path) -> int:
     except OSError as error:
         raise Problem(f"cannot write {path}: {error.strerror}") from None
     return len(rows)
+
+
+def _in_full(leg: Leg, patterns: Sequence[str]) -> Leg:
+    run = leg.run
+    if run.tail_only:
+        raise Problem(f"the log of {leg.name} is still being fetched", "try again in a moment")
+    if not run.path or all(len(series.y) == series.points for series in run.digest.series.values()):
+        return leg
+    reader = Reader(patterns, leg.job.command if leg.job else (), max_points=None)
+    with run.path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            reader.feed(chunk)
+    reader.finish()
+    return leg._replace(run=replace(run, digest=reader.digest()))
+
+
+def export_in_full(chains: Sequence[Chain], path: Path, patterns: Sequence[str]) -> int:
+    """As `export`, reading again any log whose curves were thinned."""
+    return export([Chain(tuple(_in_full(leg, patterns) for leg in chain.legs)) for chain in chains], path)

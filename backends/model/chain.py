@@ -64,6 +64,11 @@ class Chain:
     def series(self, metric: str) -> list[Series]:
         return [leg.run.digest.series[metric] for leg in self.legs if metric in leg.run.digest.series]
 
+    def best(self, metric: str) -> float | None:
+        parts = self.series(metric)
+        better = max if parts and parts[-1].goal == "max" else min
+        return better((part.best for part in parts if part.best is not None), default=None)
+
     def find_metric(self, wanted: str) -> str | None:
         """By its name in any spelling, or by words that only it has: `dice` finds `mean_dice`."""
         found = [name for name in self.metrics if name == wanted]

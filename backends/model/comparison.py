@@ -122,10 +122,7 @@ def _entry(
 ) -> Entry:
     entry = Entry(job.id, job.name, job.state, _gpus(chain, job), flags)
     if metric and (parts := chain.series(metric)):
-        bests = [part.best for part in parts if part.best is not None]
-        entry = replace(
-            entry, last=parts[-1].last, best=(max if parts[-1].goal == "max" else min)(bests, default=None)
-        )
+        entry = replace(entry, last=parts[-1].last, best=chain.best(metric))
     if metric and target is not None:
         entry = replace(entry, reached=False)
         if found := chain.reached(metric, target):

@@ -1,7 +1,7 @@
 """Somewhere commands run, and what was last read there. An unsupported reading is None."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pitboard.backends.model.fields import iso_time
 from pitboard.backends.model.problem import Problem
@@ -23,6 +23,13 @@ class HostAddress:
     @property
     def destination(self) -> str:
         return self.ssh or self.name
+
+
+class Endpoint(NamedTuple):
+    """Where an instance is now, in ssh's terms."""
+
+    destination: str
+    options: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,12 @@ def text(value: object) -> str:
     return value
 
 
+def switch(value: object) -> bool:
+    if (word := str(value).strip().lower()) not in ("true", "false", "yes", "no"):
+        raise ValueError("needs true or false")
+    return word in ("true", "yes")
+
+
 def count(value: object) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", str(value).strip()):
         raise ValueError("needs a whole number, 0 or more")
@@ -86,6 +92,10 @@ class Option:
     repeats: bool = False  # on the command line
 
     @property
+    def is_switch(self) -> bool:
+        return self.parse is switch
+
+    @property
     def flag(self) -> str:
         return "--" + self.name.replace("_", "-")
 
@@ -100,6 +110,8 @@ class Option:
 
     def write(self, value: Any) -> list[str]:
         """The value as words that `read` takes back."""
+        if isinstance(value, bool):
+            return ["yes" if value else "no"]
         if isinstance(value, Mapping):
             return [f"{name}={each}" for name, each in value.items()]
         if isinstance(value, Sequence) and not isinstance(value, str):

@@ -8,7 +8,7 @@ from pitboard.backends.actions.action import Action, Risk
 from pitboard.backends.cockpit import Cockpit
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem, UsageProblem
-from pitboard.cli.terminal import complain, confirm, is_interactive, print_json, say
+from pitboard.cli.terminal import ProgressLine, ask, complain, confirm, is_interactive, print_json, say
 
 
 async def _values(action: Action, cockpit: Cockpit, arguments: Namespace) -> dict[str, Any]:
@@ -24,8 +24,8 @@ async def _values(action: Action, cockpit: Cockpit, arguments: Namespace) -> dic
     if action.subject == "job":
         cockpit.include(arguments.hosts, usual=not arguments.hosts)
         (values["job"],) = await cockpit.find_jobs([arguments.subject])
-    elif action.subject == "host":
-        values["host"] = arguments.subject
+    elif action.subject:
+        values[action.subject] = arguments.subject
     elif len(arguments.hosts) > 1:
         raise UsageProblem("a job runs on one host", "give --host once")
     elif arguments.hosts:
@@ -41,24 +41,32 @@ def _show(plan: Plan, to_stderr: bool) -> None:
         say(f"  ! {warning}", to_stderr)
 
 
+def _agreed(action: Action, plan: Plan) -> bool:
+    if action.risk is Risk.DESTROYS:
+        name: str = plan.details["name"]
+        return (ask(f"Type {name} to go ahead:") or "").strip() == name
+    return confirm("Go ahead?")
+
+
 async def act(action: Action, cockpit: Cockpit, arguments: Namespace) -> int:
     plan = await cockpit.plan(action, await _values(action, cockpit, arguments))
     if arguments.dry_run:
         print_json(plan.to_json()) if arguments.json else _show(plan, to_stderr=False)
         return 0
-    if action.risk is Risk.STOPS and not (arguments.yes or cockpit.read_only):
+    if action.risk is not Risk.ADDS and not (arguments.yes or cockpit.read_only):
         _show(plan, to_stderr=True)
         if not is_interactive():
             raise Problem("nothing was changed, as there is no terminal to ask on", "add --yes to go ahead")
-        if not confirm("Go ahead?"):
+        if not _agreed(action, plan):
             raise Problem("nothing was changed")
     else:
         for warning in plan.warnings:
             complain(warning)
-    outcome = await cockpit.run(action, plan)
+    with ProgressLine() as progress:
+        outcome = await cockpit.run(action, plan, progress.show)
     status = subprocess.call(outcome.hand_over) if outcome.hand_over else 0
     if arguments.json:
-        print_json(outcome.job.to_json() if outcome.job else plan.to_json())
+        print_json((outcome.job or plan).to_json() if outcome.document is None else outcome.document)
     elif not outcome.hand_over:
         say(outcome.message)
     return min(abs(status), 1)

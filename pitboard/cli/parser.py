@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from pitboard import __version__
-from pitboard.backends.actions import ACTIONS
+from pitboard.backends.actions import ACTIONS, LAUNCH
 from pitboard.backends.actions.action import Action
 from pitboard.backends.agent.rules import secrets
 from pitboard.backends.cockpit import Cockpit
@@ -44,10 +44,12 @@ def _add_shared(parser: argparse.ArgumentParser, top: bool) -> None:
 def _add_action(parser: argparse.ArgumentParser, action: Action) -> None:
     if action.subject:
         parser.add_argument("subject", metavar=action.subject.upper())
-    else:
+    elif action is LAUNCH:
         parser.add_argument("preset", nargs="?", metavar="PRESET", help="from the config or ./pitboard.toml")
     for option in action.options:
-        if option is not action.trailing and option.name != "host":
+        if option.is_switch:
+            parser.add_argument(option.flag, action="store_true", default=None, help=option.help)
+        elif option is not action.trailing and option.name != "host":
             how = "append" if option.repeats else "store"
             parser.add_argument(option.flag, action=how, metavar=option.metavar, help=option.help)
     if action.trailing:
@@ -90,7 +92,12 @@ def build() -> Parser:
     command("jobs", listings.jobs, "list jobs", "pitboard jobs --json")
     for action in ACTIONS.values():
         run = functools.partial(acting.act, action)
-        _add_action(command(action.name, run, action.help, action.example, action.subject != "host"), action)
+        _add_action(
+            command(
+                action.name, run, action.help, action.example, action.subject == "job" or action is LAUNCH
+            ),
+            action,
+        )
     logs = command("logs", reports.logs, "print a job's log", "pitboard logs seg-1 -f")
     logs.add_argument("-f", "--follow", action="store_true", help="keep printing until the job ends")
     wait = command(

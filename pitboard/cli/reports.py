@@ -61,19 +61,18 @@ def _check_export(arguments: Namespace) -> None:
         check_destination(arguments.export, overwrite=arguments.yes)
 
 
-def _export(chains: Sequence[Chain], arguments: Namespace) -> None:
+async def _export(cockpit: Cockpit, chains: Sequence[Chain], arguments: Namespace) -> None:
     if arguments.export and arguments.dry_run:
         complain(f"a dry run, so {arguments.export} was not written")
     elif arguments.export:
-        from pitboard.backends.logs.export import export
-
-        say(f"Wrote {export(chains, arguments.export):,} points to {arguments.export}", to_stderr=True)
+        count = await cockpit.export(chains, arguments.export)
+        say(f"Wrote {count:,} points to {arguments.export}", to_stderr=True)
 
 
 async def read(cockpit: Cockpit, arguments: Namespace) -> None:
     _check_export(arguments)
     digest = await cockpit.read_log(arguments.file, every_point=bool(arguments.export))
-    _export([Chain((Leg(arguments.file, Run(digest=digest)),))], arguments)
+    await _export(cockpit, [Chain((Leg(arguments.file, Run(digest=digest)),))], arguments)
     if arguments.json:
         print_json(digest.to_json())
         return
@@ -100,11 +99,11 @@ async def compare(cockpit: Cockpit, arguments: Namespace) -> int | None:
     target = comparison.Target.parse(arguments.target) if arguments.target else None
     _check_export(arguments)
     jobs = await _find(cockpit, arguments, arguments.jobs)
-    chains = await cockpit.read_chains(jobs, every_point=bool(arguments.export))
+    chains = await cockpit.read_chains(jobs)
     result = comparison.compare(chains, target)
     for leg in (leg for chain in chains for leg in chain.legs if leg.run.read < 1):
         complain(f"only {leg.run.read:.0%} of the log of {leg.name} could be read")
-    _export(chains, arguments)
+    await _export(cockpit, chains, arguments)
     if arguments.json:
         print_json(result.to_json())
     elif screens.has_terminal() and not (arguments.table or arguments.export):

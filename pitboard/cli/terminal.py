@@ -1,5 +1,6 @@
 """Printing and asking. Outside text is made harmless on the way out."""
 
+import contextlib
 import getpass
 import json
 import signal
@@ -61,6 +62,29 @@ def ask(question: str) -> str | None:
 
 def confirm(question: str) -> bool:
     return (ask(f"{question} [y/N]") or "").strip().lower() in ("y", "yes")
+
+
+class ProgressLine(contextlib.AbstractContextManager["ProgressLine"]):
+    """A line for each stage on stderr, and on a terminal a bar below it."""
+
+    def __init__(self) -> None:
+        self._stage = self._bar = ""
+
+    def show(self, stage: str, share: float | None) -> None:
+        if stage != self._stage:
+            self._draw("")
+            self._stage = stage
+            say(stage, to_stderr=True)
+        if share is not None and sys.stderr.isatty():
+            self._draw(f"[{'#' * round(share * 30):-<30}] {share:.0%}")
+
+    def _draw(self, bar: str) -> None:
+        if bar != self._bar:
+            self._bar = bar
+            print(f"\r\x1b[K{bar}", end="", file=sys.stderr, flush=True)
+
+    def __exit__(self, *_: object) -> None:
+        self._draw("")
 
 
 class TerminalPrompter:

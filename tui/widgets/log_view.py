@@ -20,9 +20,8 @@ from pitboard.backends.logs.prefixes import Writer, writers_in
 from pitboard.backends.logs.sanitise import Span, spans
 from pitboard.backends.logs.window import Query, Row, Search, Window
 from pitboard.tui.look import LOOK
-from pitboard.tui.widgets.log_prompt import Prompt
 from pitboard.tui.widgets.outside_text import fold, notice, shorten, strip_of
-from pitboard.tui.widgets.picture import Picture
+from pitboard.tui.widgets.prompt import Prompt, Prompting
 
 T = TypeVar("T")
 POLL = 0.25  # seconds; a slow link falls behind if a busy log paints more often
@@ -41,7 +40,7 @@ def _counting(pager: Pager) -> Errand:
     return Errand("counting lines", lambda: pager.indexed / pager.size, Event())
 
 
-class LogView(Picture):
+class LogView(Prompting):
     BINDINGS = [
         Binding("slash", "search", "Search", id="log.search", key_display="/"),
         Binding("n", "match(True)", "Next match", id="log.next"),
@@ -84,7 +83,6 @@ class LogView(Picture):
         self._trouble = ""
         self._wrap = False
         self._usable: tuple[bool | None, bool | None] = (False, False)
-        self._prompt: Prompt | None = None
         self._search: Query | None = None
         self._filter: Query | None = None
         self._writer: Writer | None = None
@@ -343,7 +341,7 @@ class LogView(Picture):
             window.scroll(row, -(self.size.height // 3))
 
     def action_go_to(self) -> None:
-        self._ask(Prompt("#", "a line number, or a percentage such as 50%", self._go_to_typed))
+        self.ask(Prompt("#", "a line number, or a percentage such as 50%", self._go_to_typed))
 
     def _go_to_typed(self, text: str) -> None:
         text = re.sub("[ ,_]", "", text)
@@ -377,7 +375,7 @@ class LogView(Picture):
     # Searching and filtering
 
     def action_search(self) -> None:
-        self._ask(Prompt("/", "text to find; a capital makes case matter", self._search_typed))
+        self.ask(Prompt("/", "text to find; a capital makes case matter", self._search_typed))
 
     def _search_typed(self, text: str) -> None:
         self._search = Query(text) if text else self._search
@@ -406,7 +404,7 @@ class LogView(Picture):
 
     def action_filter(self) -> None:
         text = self._filter.text if self._filter else ""
-        self._ask(Prompt("&", "show only lines with this text", self._filter_typed, text))
+        self.ask(Prompt("&", "show only lines with this text", self._filter_typed, text))
 
     def _filter_typed(self, text: str) -> None:
         self._restrict(Query(text) if text else None, self._writer)
@@ -449,41 +447,9 @@ class LogView(Picture):
             return bool(self._search or self._filter or self._writer or "move" in self._errands)
         return action != "match" or self._search is not None
 
-    def check_consume_key(self, key: str, character: str | None) -> bool:
-        typed = key in ("enter", "escape", "backspace") or (character is not None and character.isprintable())
-        return self._prompt is not None and typed
+    def ask(self, prompt: Prompt) -> None:
+        self._remark = ""
+        super().ask(prompt)
 
-    def _ask(self, prompt: Prompt) -> None:
-        self._prompt, self._remark = prompt, ""
+    def prompt_changed(self) -> None:
         self._update()
-
-    async def on_key(self, event: events.Key) -> None:
-        if prompt := self._prompt:
-            if event.key in ("enter", "escape") or (event.key == "backspace" and not prompt.text):
-                self._prompt = None
-                if event.key == "enter":
-                    prompt.submit(prompt.text)
-            elif event.is_printable and event.character:
-                prompt.insert(event.character)
-            elif not prompt.edit(event.key):
-                return
-            self._update()
-        else:
-            # Bindings normally run once a key has bubbled up to the app. By then the letters
-            # typed just after "/" would have gone past the prompt.
-            active = self.screen.active_bindings.get(event.key)
-            if not active or active.node is not self:
-                return
-            await self.run_action(active.binding.action)
-        event.stop()
-
-    def on_paste(self, event: events.Paste) -> None:
-        if self._prompt:
-            event.stop()
-            self._prompt.insert(event.text)
-            self._update()
-
-    def on_blur(self) -> None:
-        if self._prompt and self.app.app_focus:  # switching windows to fetch some text keeps it
-            self._prompt = None
-            self._update()

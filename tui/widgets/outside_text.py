@@ -12,6 +12,40 @@ from textual.strip import Strip
 from pitboard.backends.logs.sanitise import Colour, Pen, Span, plain
 from pitboard.tui.look import LOOK
 
+LONGEST = 4000
+
+
+def ink(text: str, style: Style | None = None) -> Strip:
+    """Any text, ours or not, as one harmless line."""
+    return Strip([Segment(plain(text, LONGEST), style or LOOK.text)])
+
+
+def line_of(*parts: Strip | str) -> Strip:
+    """Strips and muted words, joined."""
+    return Strip.join(ink(part, LOOK.muted) if isinstance(part, str) else part for part in parts)
+
+
+def clip(strip: Strip, width: int) -> Strip:
+    if strip.cell_length <= width:
+        return strip
+    return strip.crop(0, max(0, width - 1)) + ink("…" if width > 0 else "", LOOK.muted)
+
+
+def tinted(strip: Strip, style: Style) -> Strip:
+    return Strip([Segment(text, style) for text, _, _ in strip], strip.cell_length)
+
+
+def wrapped(strip: Strip, width: int, indent: int = 0) -> list[Strip]:
+    """Break a strip at spaces, with a hanging indent."""
+    rows, indent = [], min(indent, width // 2)
+    while strip.cell_length > width > 1:
+        head = strip.crop(0, width + 1).text
+        space = head.rfind(" ", max(indent + 1, len(head) // 2))
+        cut = cell_len(head[:space]) if space > 0 else width
+        rows.append(strip.crop(0, cut))
+        strip = ink(" " * indent) + strip.crop(cut + (space > 0), strip.cell_length)
+    return [*rows, strip]
+
 
 def style_of(pen: Pen) -> Style:
     if pen.note:

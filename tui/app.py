@@ -1,0 +1,189 @@
+"""The cockpit: it composes the panes, hands them snapshots, and routes keys."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from pitboard.backends.actions import ACTIONS
+from pitboard.backends.cockpit import Cockpit
+from pitboard.backends.model.comparison import Target
+from pitboard.backends.model.host import LOCAL
+from pitboard.backends.model.problem import Problem
+from pitboard.backends.model.run import Run
+from pitboard.tui.board import Board
+from pitboard.tui.frame import Frame
+from pitboard.tui.panes import compare as compare_pane
+from pitboard.tui.panes.host_details import GpuHistoryPane, HostDetailsPane
+from pitboard.tui.panes.hosts import HostsPane
+from pitboard.tui.panes.instances import InstancesPane
+from pitboard.tui.panes.jobs import JobsPane
+from pitboard.tui.panes.spot import PriceChartPane, PricesPane
+from pitboard.tui.panes.summary import summary
+from pitboard.tui.selection import Selection
+from pitboard.tui.widgets.bars import KeyBar, TitleBar
+
+TABS = ("Overview", "Jobs", "Hosts", "Spot", "Instances", "Compare")
+DAYS = (1, 7, 30, 90)
+NOTHING_READ = Run()
+JOB_PANES = ("jobs", "job", "log", "curves")
+
+
+class CockpitApp(Frame):
+    BINDINGS = [
+        *(
+            Binding(
+                action.key,
+                f"act({action.name!r})",
+                action.title,
+                show=action.subject != "host",
+                tooltip=action.help,
+            )
+            for action in ACTIONS.values()
+        ),
+        *(
+            Binding(str(number), f"tab({tab.lower()!r})", tab, show=False)
+            for number, tab in enumerate(TABS, 1)
+        ),
+        Binding("t", "target", "Target", tooltip="Set the target to compare by"),
+        Binding("r", "retry", "Refresh", show=False, tooltip="Try hosts and AWS again now"),
+        Binding(
+            "at", "history", "Command log", show=False, key_display="@", tooltip="Every command run for you"
+        ),
+    ]
+
+    def __init__(self, cockpit: Cockpit, compare: Sequence[str] = (), target: Target | None = None) -> None:
+        super().__init__(cockpit, "compare" if compare else "overview")
+        self.snapshot = cockpit.snapshot()
+        self.hosts, self.jobs, self.instances, self.prices = (
+            HostsPane(),
+            JobsPane(),
+            InstancesPane(),
+            PricesPane(),
+        )
+        self.host, self.history = HostDetailsPane(id="host"), GpuHistoryPane(id="history")
+        self.price_chart, self.compare = PriceChartPane(self.prices), compare_pane.ComparePane()
+        self.jobs.marked, self.compare.target = list(compare), target
+        self.title_bar = TitleBar()
+        self.key_bar = KeyBar(lambda binding: self.selection().allows(binding.key))
+        self.board = Board(
+            *(self.hosts, self.host, self.history, self.prices, self.price_chart, self.instances),
+            *(self.jobs, self.details, self.compare, self.log_pane, self.metrics, self.curves, self.gpu_use),
+        )
+
+    def compose(self) -> ComposeResult:
+        yield from (self.title_bar, self.board, self.key_bar)
+
+    def start_work(self) -> None:
+        self.cockpit.watch()
+
+    def selection(self) -> Selection:
+        pane, job, item = self.board.focused, self.jobs.selected, self.hosts.selected
+        on_job = pane in JOB_PANES and job is not None
+        return Selection(
+            self.cockpit,
+            job=job if self.board.places.keys() & set(JOB_PANES) and self.view != "compare" else None,
+            host=job.host if job and on_job else item.host.name if item else LOCAL,
+            instance=self.instances.selected if pane == "instances" else None,
+        )
+
+    def show_panes(self) -> None:
+        snapshot = self.snapshot = self.cockpit.snapshot()
+        self.hosts.update(snapshot)
+        self.host.update(self.hosts.selected, snapshot.now)
+        self.history.update(self.hosts.selected if self.view == "hosts" else None)
+        self.prices.update(snapshot, every_zone=self.view == "spot")
+        self.price_chart.update(snapshot)
+        self.instances.update(snapshot, roomy=self.view == "instances")
+        self.jobs.update(snapshot)
+        self._show_runs()
+        self.title_bar.show(TABS, self.home_view.title(), summary(snapshot, self.cockpit.read_only))
+        width = self.size.width - 4
+        needs = {
+            str(table.id): table.wanted_height
+            for table in (self.hosts, self.jobs, self.instances, self.prices, self.compare)
+        }
+        needs |= {"job": len(self.details.rows(width)), "host": len(self.host.rows(width))}
+        self.board.arrange_view(
+            self.view, needs | {"gpu-use": self.curves.has_gpu_use, "aws": bool(snapshot.prices)}
+        )
+        self.key_bar.redraw()
+
+    def _show_runs(self) -> None:
+        snapshot, job = self.snapshot, self.jobs.selected
+        marked = [each for job_id in self.jobs.marked if (each := snapshot.job(str(job_id)))]
+        charted = marked if self.home_view == "compare" else [job] if job else []
+        shown = [*(leg for each in charted for leg in snapshot.ancestry(each)), *self.jobs.in_view]
+        self.cockpit.follow(snapshot, {each.id for each in [*shown, *filter(None, [job])]})
+        run = snapshot.runs.get(job.id, NOTHING_READ) if job else NOTHING_READ
+        self.details.update(job, run, snapshot.now)
+        empty = (
+            "The selected job's log appears here."
+            if job is None
+            else "Fetching the log…"
+            if job.log_size
+            else "No output."
+        )
+        self.log_pane.update(job.name if job else None, run, empty)
+        chains = [snapshot.chain(each) for each in charted]
+        if self.home_view == "compare":
+            self.curves.update(chains, compare_pane.EMPTY, self.compare.update(chains, self.metrics))
+        else:
+            self.curves.update(chains, "The selected job's curves appear here.")
+
+    def go_to_cause(self) -> None:
+        job = self.selection().need_job()
+        run = self.snapshot.runs.get(job.id, NOTHING_READ)
+        self.log_pane.go_to_cause(job.failure or (None if job.over else run.digest.failure), run)
+        self.action_view("log")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "back":
+            return self.view != "overview"
+        return action != "target" or self.view == "compare"
+
+    def action_tab(self, view: str) -> None:
+        self.home_view = view
+        self.action_view(view)
+
+    async def action_back(self) -> None:
+        self.action_tab("overview" if self.view == self.home_view else self.home_view)
+
+    def action_act(self, name: str) -> None:
+        from pitboard.tui.acting import begin
+
+        self.jobs.hold_selection()
+        begin(self, ACTIONS[name], self.selection())
+
+    def action_retry(self) -> None:
+        self.cockpit.refresh()
+        self.tell("Trying hosts and AWS again.")
+
+    def action_history(self) -> None:
+        from pitboard.tui.dialogs.pages import history_page
+
+        self.push_screen(history_page(self.cockpit.history))
+
+    def action_target(self) -> None:
+        from pitboard.tui.dialogs.settings import target_form
+
+        self.push_screen(target_form(self))
+
+    def action_days(self) -> None:
+        query = self.cockpit.market.query
+        self.cockpit.market.ask_for(
+            replace(query, days=next((days for days in DAYS if days > query.days), DAYS[0]))
+        )
+
+    def action_edit_prices(self) -> None:
+        from pitboard.tui.dialogs.settings import prices_form
+
+        self.push_screen(prices_form(self.cockpit.market))
+
+    def action_open_instance(self) -> None:
+        try:
+            self.hosts.select((self.selection().open_host(), None))
+            self.action_tab("hosts")
+        except Problem as problem:
+            self.tell(problem)

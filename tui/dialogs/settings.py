@@ -1,0 +1,63 @@
+"""Small forms that change only what is shown or saved to a file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pitboard.backends.config import AWS_KEYS
+from pitboard.backends.logs.export import check_destination
+from pitboard.backends.market import Market, Query
+from pitboard.backends.model.comparison import Target
+from pitboard.backends.model.option import Option
+from pitboard.backends.model.problem import Problem
+from pitboard.tui.dialogs.form import Form
+
+if TYPE_CHECKING:
+    from pitboard.tui.app import CockpitApp
+    from pitboard.tui.frame import Frame
+
+
+def prices_form(market: Market) -> Form:
+    options = (
+        Option("types", "Types", "such as g4dn.2xlarge g5.xlarge", "", AWS_KEYS["types"]),
+        Option("regions", "Regions", "by default your profile's", "", AWS_KEYS["regions"]),
+        Option("days", "Days", "1 to 90", "", AWS_KEYS["days"]),
+    )
+
+    def accept(values: dict[str, Any]) -> None:
+        query = market.query
+        market.ask_for(
+            Query(values["types"] or query.types, values["regions"] or (), values["days"] or query.days)
+        )
+
+    return Form("Spot prices", "Show", options, vars(market.query), accept)
+
+
+def target_form(app: "CockpitApp") -> Form:
+    def accept(values: dict[str, Any]) -> None:
+        app.compare.target = Target.parse(values["target"]) if values["target"] else None
+        app.update_panes()
+
+    target, metric = app.compare.target, app.metrics.selected
+    start = f"{target.metric}={target.value:g}" if target else f"{metric}=" if metric else None
+    return Form(
+        "Compare", "Set", [Option("target", "Target", "such as mean_dice=0.8", "")], {"target": start}, accept
+    )
+
+
+class ExportForm(Form):
+    def __init__(self, app: "Frame") -> None:
+        self._frame, self._chains = app, app.curves.chains
+        name = Path(self._chains[0].name).stem if len(self._chains) == 1 else "runs"
+        option = Option("file", "File", "ending in .csv or .json", "")
+        super().__init__("Export the series", "Export", [option], {"file": f"{name}-series.csv"})
+
+    def action_accept(self) -> None:
+        self.work("Reading every point", self._export)
+
+    async def _export(self) -> None:
+        path = Path(self.values()["file"] or "").expanduser().absolute()
+        if path.is_file():
+            raise Problem(f"{path} already exists", "choose another name")
+        check_destination(path, overwrite=False)
+        count = await self._frame.cockpit.export(self._chains, path)
+        self._frame.tell(f"Wrote {count:,} points to {path}")

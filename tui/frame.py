@@ -1,0 +1,165 @@
+"""What the cockpit and the log viewer share: the look, views, help, messages and the pace of painting."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding
+from textual.screen import Screen
+
+from pitboard.backends.cockpit import Cockpit
+from pitboard.backends.logs.sanitise import plain
+from pitboard.backends.model.problem import Problem
+from pitboard.themes import STYLESHEET
+from pitboard.tui.board import Board
+from pitboard.tui.dialogs.prompter import DialogPrompter
+from pitboard.tui.look import LOOK
+from pitboard.tui.panes.curves import CurvesPane
+from pitboard.tui.panes.job_details import JobDetailsPane
+from pitboard.tui.panes.log import LogPane
+from pitboard.tui.panes.metrics import MetricsPane
+from pitboard.tui.panes.plots import ChartPane
+from pitboard.tui.widgets.log_view import LogView
+from pitboard.tui.widgets.table import Table
+
+SHORTEST_GAP = 0.4  # seconds between two updates that no key asked for
+
+
+class Frame(App[None], inherit_bindings=False):
+    CSS_PATH = STYLESHEET
+    AUTO_FOCUS = None
+    BINDINGS = [
+        Binding("l", "view('log')", "Logs", tooltip="The log, on the whole screen"),
+        Binding("v", "view('curves')", "Curves", tooltip="The curves, on the whole screen"),
+        Binding(
+            "exclamation_mark",
+            "cause",
+            "Cause",
+            key_display="!",
+            tooltip="Go to the line that killed the run",
+        ),
+        Binding("escape", "back", "Back"),
+        Binding("C", "select_copied", "Show the last copy for selection", show=False),
+        Binding("colon,ctrl+p", "command_palette", "Command palette", show=False),
+        Binding("question_mark", "help", "Help", key_display="?"),
+        Binding("q", "quit", "Quit", tooltip="Leave; jobs carry on"),
+        Binding("ctrl+c", "quit", "Quit", show=False, priority=True),
+    ]
+    board: Board
+
+    def __init__(self, cockpit: Cockpit, view: str) -> None:
+        super().__init__()
+        self.register_theme(theme := LOOK.theme())
+        self.theme = theme.name
+        self.animation_level = "none"
+        self.cockpit = cockpit
+        self.view = self.home_view = view
+        self.metrics, self.gpu_use = MetricsPane(), ChartPane(id="gpu-use")
+        self.curves = CurvesPane(self.metrics, self.gpu_use)
+        self.log_pane, self.details = LogPane(id="log"), JobDetailsPane(id="job")
+        self._updated_at, self._update_due = 0.0, False
+        self._copied = ""
+
+    async def run_to_end(self) -> int | None:
+        await self.run_async()
+        return self.return_code
+
+    def start_work(self) -> None:
+        raise NotImplementedError
+
+    def show_panes(self) -> None:
+        raise NotImplementedError
+
+    def go_to_cause(self) -> None:
+        raise NotImplementedError
+
+    def on_mount(self) -> None:
+        self.cockpit.ask_with(DialogPrompter(self))
+        self.cockpit.on_change = self._changed
+        self.update_panes()
+        self.set_interval(1, self._changed)
+        self.call_after_refresh(self.start_work)  # The first frame waits for nothing.
+
+    def on_unmount(self) -> None:
+        self.cockpit.on_change = lambda: None
+
+    def update_panes(self) -> None:
+        self._updated_at, self._update_due = time.monotonic(), False
+        if self.is_running and self.board.is_attached:
+            self.show_panes()
+
+    def _changed(self) -> None:
+        if not self._update_due:
+            self._update_due = True
+            self.set_timer(max(0.02, self._updated_at + SHORTEST_GAP - time.monotonic()), self.update_panes)
+
+    def on_resize(self) -> None:
+        self.call_later(self.update_panes)
+
+    def on_table_moved(self) -> None:
+        self.update_panes()
+
+    def tell(self, news: str | Problem) -> None:
+        if isinstance(news, Problem):
+            text = "\n".join(plain(line) for line in (news.message, news.hint) if line)
+            self.notify(text, severity="warning", timeout=8, markup=False)
+        else:
+            self.notify(plain(news), timeout=4, markup=False)
+
+    # Keys
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "back" or self.view != self.home_view
+
+    def action_view(self, view: str) -> None:
+        self.view = view
+        self.update_panes()
+        self.board.focus_pane(None)
+        self.refresh_bindings()
+
+    async def action_back(self) -> None:
+        self.action_view(self.home_view)
+
+    def action_focus_next(self) -> None:
+        self.board.focus_pane(1) if self.screen is self.board.screen else super().action_focus_next()
+
+    def action_focus_previous(self) -> None:
+        self.board.focus_pane(-1) if self.screen is self.board.screen else super().action_focus_previous()
+
+    def action_cause(self) -> None:
+        try:
+            self.go_to_cause()
+        except Problem as problem:
+            self.tell(problem)
+
+    def action_help(self) -> None:
+        from pitboard.tui.dialogs.pages import help_page
+
+        self.push_screen(help_page(self))
+
+    def action_export(self) -> None:
+        from pitboard.tui.dialogs.settings import ExportForm
+
+        self.push_screen(ExportForm(self))
+
+    def on_log_view_copied(self, event: LogView.Copied | Table.Copied) -> None:
+        self._copied = event.text
+        self.tell("Sent to the clipboard. If your terminal ignores that, C shows the text for selection.")
+
+    on_table_copied = on_log_view_copied
+
+    def action_select_copied(self) -> None:
+        from pitboard.tui.outside import show_for_selection
+
+        show_for_selection(self, self._copied) if self._copied else self.tell(
+            "Nothing has been copied yet: c copies."
+        )
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        seen = {"command_palette"}
+        for node, binding, _, _ in screen.active_bindings.values():
+            if binding.action not in seen and (binding.show or node is self):
+                seen.add(binding.action)
+                text = " · ".join(filter(None, [self.get_key_display(binding), binding.tooltip]))
+                yield SystemCommand(binding.description, text, lambda key=binding.key: self.simulate_key(key))

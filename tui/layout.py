@@ -1,0 +1,108 @@
+"""Where each pane goes. Tables get the rows that they need; logs and charts get the rest."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from textual.geometry import Region
+
+Places = dict[str, Region]  # by pane id, in the order that Tab visits them
+Needs = Mapping[str, int]  # rows of content by pane id; 0 if it has nothing to show
+BORDER = 2
+WIDE, TALL = 120, 30
+
+
+def _stack(area: Region, heights: Sequence[int]) -> Sequence[Region]:
+    """Bands of these heights, then one of what is left."""
+    bands = []
+    for height in heights:
+        band, area = area.split_horizontal(min(height, area.height))
+        bands.append(band)
+    return [*bands, area]
+
+
+def _height(needs: Needs, pane: str, most: float, least: int = 4) -> int:
+    return max(least, min(needs.get(pane, 0) + BORDER, int(most)))
+
+
+def _log_and_curves(area: Region) -> Places:
+    if area.width >= WIDE:
+        return dict(zip(("log", "curves"), area.split_vertical(area.width * 11 // 20), strict=True))
+    if area.height >= 18:
+        return dict(zip(("log", "curves"), area.split_horizontal(area.height // 2), strict=True))
+    return {"log": area}
+
+
+def overview(area: Region, needs: Needs) -> Places:
+    rows = area.height
+    if area.width >= WIDE and rows >= TALL:
+        top = _height(needs, "hosts", rows * 0.36, least=rows // 4 if needs["aws"] else 5)
+        heights = [top, _height(needs, "instances", rows * 0.15, 3), _height(needs, "jobs", rows * 0.22)]
+        top_band, instances, jobs, rest = _stack(area, heights)
+        hosts, chart = top_band.split_vertical(max(78, area.width * 11 // 20))
+        return {
+            "jobs": jobs,
+            **_log_and_curves(rest),
+            "hosts": hosts,
+            "price-chart": chart,
+            "instances": instances,
+        }
+    aws = max(_height(needs, pane, rows * 0.2) for pane in ("prices", "instances"))
+    heights = [_height(needs, "hosts", rows * 0.34), aws, _height(needs, "jobs", rows * 0.25, 3)]
+    hosts, aws_band, jobs, rest = _stack(area, heights)
+    prices, instances = aws_band.split_vertical(area.width // 2)
+    return {"jobs": jobs, **_log_and_curves(rest), "hosts": hosts, "prices": prices, "instances": instances}
+
+
+def jobs(area: Region, needs: Needs) -> Places:
+    heights = [_height(needs, "jobs", area.height * 0.35), _height(needs, "job", area.height * 0.36)]
+    table, details, rest = _stack(area, heights)
+    return {"jobs": table, "job": details, **_log_and_curves(rest)}
+
+
+def hosts(area: Region, needs: Needs) -> Places:
+    table, rest = _stack(area, [_height(needs, "hosts", area.height * 0.5)])
+    if rest.height >= 22:
+        details, history = _stack(rest, [_height(needs, "host", rest.height * 0.6, least=12)])
+    elif area.width >= WIDE:
+        details, history = rest.split_vertical(area.width * 11 // 20)
+    else:
+        return {"hosts": table, "host": rest}
+    return {"hosts": table, "host": details, "history": history}
+
+
+def spot(area: Region, needs: Needs) -> Places:
+    table, chart = _stack(area, [_height(needs, "prices", area.height * 0.42)])
+    return {"prices": table, "price-chart": chart}
+
+
+def curves(area: Region, needs: Needs) -> Places:
+    metrics, charts = area.split_vertical(min(44, area.width // 4))
+    if not needs["gpu-use"] or area.height < 18:
+        return {"curves": charts, "metrics": metrics}
+    chart, use = charts.split_horizontal(-max(7, area.height // 4))
+    return {"curves": chart, "gpu-use": use, "metrics": metrics}
+
+
+def compare(area: Region, needs: Needs) -> Places:
+    table, rest = _stack(area, [_height(needs, "compare", area.height * 0.4)])
+    return {**curves(rest, needs), "compare": table}
+
+
+def opened_log(area: Region, needs: Needs) -> Places:
+    details, rest = _stack(area, [_height(needs, "job", area.height * 0.3, 3)])
+    if not needs["curves"]:
+        return {"log": rest, "job": details}
+    charts, log = rest.split_horizontal(rest.height // 2)
+    return {"log": log, **curves(charts, needs), "job": details}
+
+
+VIEWS: dict[str, Callable[[Region, Needs], Places]] = {
+    "overview": overview,
+    "jobs": jobs,
+    "hosts": hosts,
+    "spot": spot,
+    "instances": lambda area, needs: {"instances": area},
+    "compare": compare,
+    "log": lambda area, needs: {"log": area},
+    "curves": curves,
+    "opened log": opened_log,
+}

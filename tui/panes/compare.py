@@ -1,0 +1,54 @@
+"""Marked jobs side by side."""
+
+from collections.abc import Sequence
+
+from pitboard.backends.model.chain import Chain
+from pitboard.backends.model.comparison import Target, compare
+from pitboard.backends.model.problem import Problem
+from pitboard.tui.look import LOOK
+from pitboard.tui.panes.metrics import MetricsPane
+from pitboard.tui.widgets.outside_text import ink
+from pitboard.tui.widgets.table import Column, Row, Table
+
+EMPTY = "Mark jobs with Space in the Jobs view, and they are compared here."
+NEEDS = {"state": 4, "best": 2, "cost": 1, "efficiency": 1}
+
+
+class ComparePane(Table[int]):
+    def __init__(self) -> None:
+        super().__init__(id="compare")
+        self.target: Target | None = None
+        self._charted: Target | None = None
+        self._table: list[list[str]] = []
+
+    def update(self, chains: Sequence[Chain], metrics: MetricsPane) -> tuple[str, float] | None:
+        """Returns the target under its metric's full name."""
+        self.banner, metric = None, metrics.selected
+        try:
+            result = compare(chains, self.target, metric)
+        except Problem as problem:
+            result = compare(chains, None, metric)
+            self.banner = ink(f" {problem}", LOOK.warning) if chains else None
+        if (
+            result.target is not None and self._charted != self.target
+        ):  # Once, so that others can be looked at.
+            self._charted = self.target
+            metrics.select(result.metric)
+        header, *self._table = result.table()
+        self.columns = [
+            Column(title.upper(), 3 if title.startswith("last") else NEEDS.get(title, 0), right=index > 1)
+            for index, title in enumerate(header[:-1])
+        ]
+        goal = "t sets a target" if result.target is None else f"time to {result.metric} {result.target:g}"
+        self.caption(f"Compare · {goal}")
+        self.show(range(len(self._table)), EMPTY)
+        return (result.metric, result.target) if result.metric and result.target is not None else None
+
+    def key_of(self, index: int) -> int:
+        return index
+
+    def row_of(self, index: int) -> Row:
+        *texts, differences = self._table[index]
+        cells = {column.title: ink(text) for column, text in zip(self.columns, texts, strict=True)}
+        cells["JOB"] = ink(texts[0], LOOK.series[index % len(LOOK.series)])
+        return Row(cells, [ink(differences, LOOK.muted)] if differences else [])

@@ -1,0 +1,103 @@
+"""The curves of one run or of several, and GPU use on the same axis."""
+
+from collections.abc import Sequence
+
+from textual.binding import Binding
+
+from pitboard.backends.model.chain import AXES, GPU_USE, Axis, Chain
+from pitboard.tui.panes.metrics import MetricsPane
+from pitboard.tui.panes.plots import ChartPane
+from pitboard.tui.widgets.chart import Line, Plot
+from pitboard.tui.widgets.plot import XKind
+
+X_KINDS: dict[Axis, XKind] = {"step": "number", "time": "duration", "dollars": "dollars"}
+NO_CURVES = "No metrics in the log yet. Lines such as `loss=0.31` become curves."
+NO_AXIS: dict[Axis, str] = {
+    "step": "There are no steps to plot this against. x changes the axis.",
+    "time": "This log has no times. x changes the axis.",
+    "dollars": "There is no price for this run. An EC2 host has one; for another, set hourly_cost in its "
+    "config. x changes the axis.",
+}
+
+
+def plot_of(
+    chains: Sequence[Chain], metrics: Sequence[str], axis: Axis, target: float | None = None
+) -> Plot | None:
+    lines, first = [], None
+    marks: list[tuple[float, str]] = []
+    for number, chain in enumerate(chains):
+        for metric in metrics:
+            if (curve := chain.curve(metric, axis)) and curve.y:
+                label = " ".join(
+                    [chain.name] * (len(chains) > 1) + [metric] * (len(metrics) > 1 or len(chains) == 1)
+                )
+                lines.append(Line(label, curve.x, curve.y, colour=number if len(metrics) == 1 else None))
+                marks = marks or list(curve.joins if len(chains) == 1 else ())
+                first = first or next(iter(chain.series(metric)), None)
+    if not lines:
+        return None
+    if target is not None:
+        lines.append(Line("target", [0], [target], reference=True))
+    percent = list(metrics) == [GPU_USE]
+    return Plot(
+        key=(tuple(chain.name for chain in chains), tuple(metrics[:1]), axis),
+        lines=lines,
+        x_kind=X_KINDS[axis],
+        y_kind="percent" if percent else "number",
+        x_label=first.unit if first and axis == "step" else "",
+        log_scale=bool(first and first.log_scale),
+        marks=marks,
+        y_range=(0, 100) if percent else None,
+    )
+
+
+class CurvesPane(ChartPane):
+    BINDINGS = [
+        Binding("down,j", "metric(1)", "Metric", key_display="↑↓"),
+        Binding("up,k", "metric(-1)", "Previous metric", show=False),
+        Binding("x", "axis", "X axis", tooltip="Step, time or dollars"),
+        Binding("space", "overlay", "Overlay", tooltip="Keep this metric on the chart"),
+        Binding("E", "app.export", "Export", tooltip="Write the series to a CSV or JSON file"),
+    ]
+
+    def __init__(self, metrics: MetricsPane, gpu_use: ChartPane) -> None:
+        super().__init__(id="curves")
+        self.axis: Axis = "step"
+        self.chains: Sequence[Chain] = ()
+        self._metrics, self._gpu_use = metrics, gpu_use
+        self._shown: object = None
+
+    @property
+    def has_gpu_use(self) -> bool:
+        return any(GPU_USE in chain.metrics for chain in self.chains)
+
+    def update(self, chains: Sequence[Chain], empty: str, target: tuple[str, float] | None = None) -> None:
+        self.chains = chains
+        self._metrics.update(chains)
+        chosen = self._metrics.chosen()
+        names = " → ".join(leg.name for leg in chains[0].legs[-3:]) if len(chains) == 1 else ""
+        self.caption(
+            " · ".join(filter(None, [names, *chosen[:1], f"by {self.axis}" * (self.axis != "step")]))
+            or "Curves"
+        )
+        # Runs are replaced, never changed, so the same objects mean the same picture.
+        runs = [leg.run for chain in chains for leg in chain.legs]
+        shown = [id(run) for run in runs], chosen, self.axis, target, empty
+        if shown == self._shown:
+            return
+        self._shown, self._runs = shown, runs
+        level = target[1] if target and target[0] in chosen else None
+        placeholder = NO_AXIS[self.axis] if chosen else NO_CURVES if chains else empty
+        self.show(plot_of(chains, chosen, self.axis, level), placeholder)
+        self._gpu_use.caption(GPU_USE)
+        self._gpu_use.show(plot_of(chains, [GPU_USE], self.axis), NO_AXIS[self.axis])
+
+    def action_metric(self, count: int) -> None:
+        self._metrics.action_move(count)
+
+    def action_overlay(self) -> None:
+        self._metrics.action_mark()
+
+    def action_axis(self) -> None:
+        self.axis = AXES[(AXES.index(self.axis) + 1) % len(AXES)]
+        self._metrics.action_move(0)

@@ -1,0 +1,149 @@
+"""Hosts, each followed by its GPUs."""
+
+from typing import NamedTuple
+
+from textual.binding import Binding
+from textual.strip import Strip
+
+from pitboard.backends.actions import ACTIONS
+from pitboard.backends.model import units
+from pitboard.backends.model.host import Gpu, Host
+from pitboard.backends.model.snapshot import Snapshot
+from pitboard.tui.look import LOOK
+from pitboard.tui.widgets.meter import meter
+from pitboard.tui.widgets.outside_text import ink, line_of
+from pitboard.tui.widgets.sparkline import sparkline
+from pitboard.tui.widgets.table import Column, Row, Table
+
+HOT = 85  # °C; most cards slow down soon after
+HISTORY = 60  # seconds in the row's sparkline
+# These work anywhere, but take a place in the footer only here.
+HOST_KEYS = [
+    Binding(action.key, f"app.act({action.name!r})", action.title, tooltip=action.help)
+    for action in ACTIONS.values()
+    if action.subject == "host"
+]
+
+
+class Item(NamedTuple):
+    host: Host
+    gpu: Gpu | None = None
+    trouble: str | None = None  # a row for GPUs that cannot be listed
+
+
+def short_name(gpu: Gpu) -> str:
+    name = gpu.name or "GPU"
+    for maker in ("NVIDIA ", "Tesla ", "GeForce "):
+        name = name.removeprefix(maker)
+    return name
+
+
+def _figure(label: str, value: str, high: bool = False) -> Strip:
+    return line_of(f"{label} ", ink(value + "!" * high, LOOK.warning if high else LOOK.text))
+
+
+def _host_figures(host: Host) -> list[Strip]:
+    figures = host.figures
+    parts = [
+        _figure("cpu", units.whole(figures.cpu_percent, "%").rjust(4)),
+        _figure("ram", units.share(figures.memory_used, figures.memory_total)),
+        _figure("wait", units.whole(figures.iowait_percent, "%"), (figures.iowait_percent or 0) >= 20),
+    ]
+    if host.hourly_cost:
+        parts.append(ink(f"{units.dollars(host.hourly_cost)}/h", LOOK.warning))
+    if figures.swap_used:
+        parts.append(_figure("swap", units.share(figures.swap_used, figures.swap_total)))
+    for label, first, second in (
+        ("disk", figures.disk_read, figures.disk_write),
+        ("net", figures.network_in, figures.network_out),
+    ):
+        parts.append(_figure(label, units.rate(None if first is None else first + (second or 0)).rjust(6)))
+    return parts
+
+
+def _users(gpu: Gpu) -> Strip:
+    others = dict.fromkeys(each.user or f"pid {each.pid}" for each in gpu.processes if not each.job)
+    parts = [*(ink(name, LOOK.accent) for name in gpu.jobs), *(ink(name, LOOK.muted) for name in others)]
+    return (
+        line_of(*[piece for part in parts for piece in (", ", part)][1:])
+        if parts
+        else line_of("free" * gpu.free)
+    )
+
+
+def _gpu_cells(gpu: Gpu) -> dict[str, Strip]:
+    hot = (gpu.temperature or 0) >= HOT
+    alarms = [*(gpu.throttle or ()), *(["ECC errors"] if gpu.ecc_uncorrected else [])]
+    cells = {
+        " ": meter(gpu.utilization and gpu.utilization / 100, 10),
+        "USE": ink(units.whole(gpu.utilization, "%").rjust(4)),
+        "MEMORY": ink(units.share(gpu.memory_used, gpu.memory_total)),
+        "TEMP": ink(units.whole(gpu.temperature, "°!" if hot else "° "), LOOK.danger if hot else LOOK.text),
+        "POWER": ink(units.whole(gpu.power, "W")),
+        "FAN": ink(units.whole(gpu.fan, "%")),
+        "CLOCK": ink(units.whole(gpu.clock_sm, " MHz")),
+        "LAST MIN": ink(sparkline(gpu.history[-HISTORY:], 10, 0, 100), LOOK.busy),
+        "USED BY": _users(gpu),
+    }
+    return cells | ({"LIMIT": ink(", ".join(alarms), LOOK.warning)} if alarms else {})
+
+
+class HostsPane(Table[Item]):
+    BINDINGS = [Binding("enter", "app.tab('hosts')", "Details"), *HOST_KEYS]
+
+    def __init__(self) -> None:
+        super().__init__(id="hosts")
+        self.columns = (
+            Column("HOST", widest=30),
+            Column(" ", 2),
+            Column("USE", right=True),
+            Column("MEMORY", right=True),
+            Column("TEMP", 1, right=True),
+            Column("POWER", 1, right=True),
+            Column("FAN", 5, right=True),
+            Column("CLOCK", 6, right=True),
+            Column("LAST MIN", 3),
+            Column("USED BY", widest=20),
+            Column("LIMIT", 4),
+        )
+        self._now = 0.0
+
+    def update(self, snapshot: Snapshot) -> None:
+        self._now = snapshot.now
+        items = []
+        for host in snapshot.hosts:
+            items += [Item(host), *(Item(host, gpu) for gpu in host.figures.gpus)]
+            if host.figures.gpu_error:
+                items.append(Item(host, trouble=host.figures.gpu_error))
+        alone = len(items) == 1
+        self.banner = (
+            line_of(" No GPU here. ", ink("A", LOOK.key), " adds a host from your SSH config.")
+            if alone
+            else None
+        )
+        self.caption("Hosts")
+        self.show(items)
+
+    def key_of(self, item: Item) -> tuple[str, int | str | None]:
+        return item.host.name, item.gpu.index if item.gpu else item.trouble
+
+    def words_of(self, item: Item) -> str:
+        return f"{item.host.name}  " * (item.gpu is not None) + super().words_of(item)
+
+    def row_of(self, item: Item) -> Row:
+        host, gpu = item.host, item.gpu
+        stale = host.is_stale(self._now)
+        if item.trouble:
+            return Row({"HOST": line_of("  GPUs")}, [ink(f"✗ {item.trouble}", LOOK.danger)], stale)
+        if gpu:
+            name = {"HOST": line_of(f"  {gpu.index} ", ink(short_name(gpu)))}
+            if gpu.error:
+                return Row(name, [ink(f"✗ {gpu.error}", LOOK.danger)], stale)
+            return Row(name | _gpu_cells(gpu), stale=stale)
+        name = {"HOST": ink(host.name, LOOK.strong)}
+        age = f"{units.duration(self._now - host.at)} old" if stale and host.at else ""
+        if host.problem:
+            return Row(name, [ink(f"✗ {f'{age} · ' if age else ''}{host.problem}", LOOK.danger)])
+        if host.at is None:
+            return Row(name, [line_of("connecting…")])
+        return Row(name, [*([ink(age)] if age else []), *_host_figures(host)], stale)

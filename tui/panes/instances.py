@@ -1,0 +1,58 @@
+"""EC2 instances, whoever made them."""
+
+from textual.binding import Binding
+
+from pitboard.backends.model import units
+from pitboard.backends.model.instance import Instance
+from pitboard.backends.model.snapshot import Snapshot
+from pitboard.tui.look import LOOK
+from pitboard.tui.panes import aws_notes
+from pitboard.tui.widgets.outside_text import ink, line_of
+from pitboard.tui.widgets.table import Column, Row, Table
+
+
+class InstancesPane(Table[Instance]):
+    BINDINGS = [Binding("enter", "app.open_instance", "Open as host")]
+
+    def __init__(self) -> None:
+        super().__init__(id="instances")
+        self.columns = (
+            Column("INSTANCE", widest=28),
+            Column("STATE", 1),
+            Column("TYPE", 2),
+            Column("ZONE", 3),
+            Column("MARKET", 3),
+            Column("UP", 3, right=True),
+            Column("$/H", right=True),
+            Column("SO FAR", 4, right=True),
+            Column("ID", 5),
+            Column("ADDRESS", 6),
+        )
+        self._now, self._stale = 0.0, False
+
+    def update(self, snapshot: Snapshot, roomy: bool) -> None:
+        reading = snapshot.instances
+        self._now, self._stale = snapshot.now, bool(reading and reading.stale)
+        self.banner = aws_notes.banner(reading, snapshot.now, roomy)
+        self.caption("Instances")
+        empty = "No instances in these regions. Others go under [aws] regions in the config."
+        self.show(reading.value if reading else (), aws_notes.placeholder(reading, "EC2 instances", empty))
+
+    def key_of(self, instance: Instance) -> str:
+        return instance.id
+
+    def row_of(self, instance: Instance) -> Row:
+        style = LOOK.busy if instance.billing else LOOK.muted
+        cells = {
+            "INSTANCE": ink("● " if instance.billing else "■ ", style) + ink(instance.name or instance.id),
+            "STATE": ink(instance.state, style),
+            "TYPE": ink(instance.type),
+            "ZONE": line_of(instance.zone or instance.region),
+            "MARKET": ink("spot" if instance.spot else "on-demand"),
+            "UP": ink(units.duration(instance.uptime(self._now))),
+            "$/H": ink(units.dollars(instance.hourly_cost, 3)),
+            "SO FAR": ink(("~" if instance.cost else "") + units.dollars(instance.cost)),
+            "ID": line_of(instance.id),
+            "ADDRESS": line_of(instance.address or instance.private_address or units.DASH),
+        }
+        return Row(cells, stale=self._stale)

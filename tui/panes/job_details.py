@@ -1,0 +1,71 @@
+"""All that is known of the selected job, or of an opened log."""
+
+import shlex
+import time
+from collections.abc import Iterator
+
+from textual.strip import Strip
+
+from pitboard.backends.model import units
+from pitboard.backends.model.curves import Failure
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.run import Run
+from pitboard.tui.look import LOOK
+from pitboard.tui.panes.jobs import bad_resume_text, cause_text, cost_text, state_look
+from pitboard.tui.widgets.outside_text import ink, line_of
+from pitboard.tui.widgets.pane import Pane
+from pitboard.tui.widgets.sheet import Sheet, field
+
+
+def _log_lines(run: Run, failure: Failure | None) -> Iterator[Strip]:
+    if failure:
+        jump = line_of("  ", ink("!", LOOK.key), f" shows line {failure.line}") if failure.line else ink("")
+        yield field("Cause", ink(cause_text(failure), LOOK.danger) + jump)
+        if failure.hint:
+            yield field("Try", failure.hint)
+    for warning in [*run.digest.warnings, *([str(run.problem)] if run.problem else [])]:
+        yield field("Warning", ink(warning, LOOK.warning))
+    if facts := run.digest.facts:
+        shown = {
+            name: units.number(value) if isinstance(value, float) else value for name, value in facts.items()
+        }
+        yield field(
+            "Facts", ", ".join(f"{name} {value}" for name, value in shown.items() if value is not None)
+        )
+
+
+def _job_lines(job: Job, run: Run, now: float) -> Iterator[Strip]:
+    code = "" if job.exit_code is None else f", exit {job.exit_code}"
+    began = time.strftime(" · started %a %d %b %H:%M", time.localtime(job.started)) if job.started else ""
+    state = ink(job.state + code, state_look(job)[1]) + ink(f": {job.note}" if job.note else "")
+    yield field("State", line_of(state, f"{began} · id {job.id}"))
+    yield from _log_lines(run, job.failure)
+    if job.bad_resume:
+        yield field("Resume", ink(bad_resume_text(job), LOOK.warning))
+    if (progress := run.digest.progress) and job.state == "running" and run.speed:
+        left = f", {units.duration(run.time_left)} left" if run.time_left is not None else ""
+        yield field("Progress", f"{progress.label}, {units.pace(run.speed, progress.unit)}{left}")
+    fields = {
+        "Cost": job.hourly_cost and f"about {cost_text(job, run, now)} at {units.dollars(job.hourly_cost)}/h",
+        "Command": job.command_line,
+        "Folder": f"{job.host}:{job.cwd}",
+        "Set-up": job.setup,
+        "Variables": shlex.join(f"{name}={value}" for name, value in job.env.items()),
+        "Continues": job.parent and f"{job.parent}, from {job.checkpoint}",
+        "Checkpoints": job.checkpoints,
+        "GPUs": ", ".join(job.gpus or ()),
+    }
+    yield from (field(label, value) for label, value in fields.items() if value)
+
+
+class JobDetailsPane(Sheet, Pane):
+    indent = 12
+
+    def update(self, job: Job | None, run: Run, now: float) -> None:
+        self.caption(job.name if job else "Job")
+        self.show(list(_job_lines(job, run, now)) if job else [], "A job's command and state appear here.")
+
+    def update_for_file(self, run: Run) -> None:
+        self.caption("Summary")
+        progress = f", {run.digest.progress.label}" if run.digest.progress else ""
+        self.show([field("Format", run.digest.format + progress), *_log_lines(run, run.digest.failure)])

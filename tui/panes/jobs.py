@@ -1,0 +1,139 @@
+"""Jobs, with how far each has come and what ended it."""
+
+import math
+import os
+
+from rich.style import Style
+from textual.binding import Binding
+from textual.strip import Strip
+
+from pitboard.backends.model import units
+from pitboard.backends.model.curves import Failure
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.run import Run
+from pitboard.backends.model.snapshot import Snapshot
+from pitboard.tui.look import LOOK
+from pitboard.tui.widgets.meter import meter
+from pitboard.tui.widgets.outside_text import ink, line_of
+from pitboard.tui.widgets.sparkline import sparkline
+from pitboard.tui.widgets.table import Column, Row, Table
+
+EMPTY = "No jobs yet. L launches any command, here or on a host."
+SPARK_POINTS = 400
+
+
+def state_look(job: Job) -> tuple[str, Style]:
+    return {
+        "running": ("●", LOOK.busy),
+        "waiting": ("◌", LOOK.muted),
+        "succeeded": ("✓", LOOK.good),
+        "failed": ("✗", LOOK.danger),
+        "killed": ("■", LOOK.muted),
+        "interrupted": ("↯", LOOK.warning),
+        "lost": ("!", LOOK.danger),
+        "unknown": ("?", LOOK.warning),
+    }[job.state]
+
+
+def cause_text(failure: Failure) -> str:
+    return failure.message if failure.rank is None else f"rank {failure.rank}: {failure.message}"
+
+
+def bad_resume_text(job: Job) -> str:
+    return f"no progress from {os.path.basename(job.checkpoint or '')}; I offers the checkpoint before"
+
+
+def cost_text(job: Job, run: Run, now: float) -> str:
+    """So far, and in all by the time it ends."""
+    seconds = job.runtime(now)
+    left = run.time_left if job.state == "running" else None
+    forecast = (
+        f" → {units.dollars(job.cost(seconds + left))}" if seconds is not None and left is not None else ""
+    )
+    return units.dollars(job.cost(seconds)) + forecast
+
+
+def _curve_cells(run: Run) -> dict[str, Strip]:
+    cells = {}
+    if progress := run.digest.progress:
+        cells["PROGRESS"] = ink(progress.label)
+        if progress.fraction is not None:
+            cells[" "] = line_of(
+                meter(progress.fraction, 8), f"{'~' * progress.estimated}{progress.fraction:.0%}".rjust(5)
+            )
+    if series := run.digest.series.get(run.digest.headline or ""):
+        sound = math.isfinite(series.last)
+        cells["METRIC"] = line_of(
+            f"{series.name} ", ink(units.number(series.last), LOOK.text if sound else LOOK.danger)
+        )
+        values = series.y[:: max(1, len(series.y) // SPARK_POINTS)]
+        if series.log_scale:
+            values = [math.log(value) if value > 0 else math.nan for value in values]
+        cells["TREND"] = ink(sparkline(values, 8), LOOK.busy)
+    if run.read < 1 and run.digest.series:
+        cells[" "] = line_of(f"reading {run.read:.0%}")
+    return cells
+
+
+class JobsPane(Table[Job]):
+    BINDINGS = [
+        Binding("enter", "app.tab('jobs')", "Details", show=False),
+        Binding("space", "mark", "Mark", tooltip="Mark for the Compare view"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__(id="jobs")
+        self.columns = (
+            Column("JOB", widest=36),
+            Column("STATE"),
+            Column("HOST", 2, widest=20),
+            Column("TRAINER", 8),
+            Column("TIME", 5, right=True),
+            Column("COST", 3, right=True),
+            Column("PROGRESS", 1),
+            Column(" ", 7),
+            Column("METRIC", 1, widest=30),
+            Column("TREND", 4),
+            Column("SPEED", 6, right=True),
+            Column("LEFT", 2, right=True),
+        )
+        self._snapshot: Snapshot | None = None
+
+    def update(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self.caption("Jobs")
+        self.show(snapshot.jobs, EMPTY)
+
+    def key_of(self, job: Job) -> str:
+        return job.id
+
+    def words_of(self, job: Job) -> str:
+        return "  ".join([job.name, job.id, job.state, job.host, job.trainer, job.command_line])
+
+    def row_of(self, job: Job) -> Row:
+        assert self._snapshot
+        run, now = self._snapshot.runs.get(job.id) or Run(), self._snapshot.now
+        symbol, style = state_look(job)
+        cells = {
+            "JOB": ink(f"{symbol} ", style) + ink(job.name, LOOK.text if job.over else LOOK.strong),
+            "STATE": ink("stopping" if job.note == "stopping" else job.state, style),
+            "HOST": ink(job.host),
+            "TRAINER": line_of(job.trainer),
+            "TIME": ink(units.duration(job.runtime(now))),
+        }
+        if job.hourly_cost is not None:
+            cells["COST"] = ink(cost_text(job, run, now))
+        if failure := job.failure or (run.digest.failure if job.state == "running" else None):
+            offer = [ink(bad_resume_text(job), LOOK.warning)] if job.bad_resume else []
+            return Row(cells, [ink(cause_text(failure), LOOK.danger), *offer])
+        if job.note and job.state != "killed" and job.note != "stopping":
+            return Row(cells, [ink(job.note, LOOK.warning)])
+        curves = _curve_cells(run)
+        if job.state == "running" and (progress := run.digest.progress) and (speed := run.speed):
+            curves["SPEED"] = ink(units.pace(speed, progress.unit))
+            curves["LEFT"] = ink("~" * progress.estimated + units.duration(run.time_left))
+        if run.digest.warnings:
+            cells["STATE"] += ink(" ⚠", LOOK.warning)
+        host = self._snapshot.host(job.host)
+        stale = not job.over and host is not None and host.is_stale(now)
+        return Row(cells | curves, [] if curves else [line_of(job.note or job.command_line)], stale)

@@ -1,0 +1,59 @@
+"""The metrics of a run, from which the curves are chosen."""
+
+import math
+from collections.abc import Sequence
+
+from pitboard.backends.model import units
+from pitboard.backends.model.chain import Chain
+from pitboard.backends.model.curves import Series
+from pitboard.tui.widgets.outside_text import ink, line_of
+from pitboard.tui.widgets.table import Column, Row, Table
+
+
+def _belong_together(one: Series, other: Series) -> bool:
+    """As train and validation loss do, or the Dice of each label: alike in kind and in size."""
+    if one.goal is None or (one.goal, one.unit, one.log_scale) != (other.goal, other.unit, other.log_scale):
+        return False
+    sizes = [abs(each.mean or math.nan) for each in (one, other)]
+    return sizes[0] / 3 <= sizes[1] <= sizes[0] * 3
+
+
+class MetricsPane(Table[str], can_focus=False):
+    """It is steered from the chart beside it."""
+
+    def __init__(self) -> None:
+        super().__init__(id="metrics")
+        self.columns = (
+            Column("METRIC", widest=26),
+            Column("LAST", 1, right=True),
+            Column("BEST", 2, right=True),
+        )
+        self._chains: Sequence[Chain] = ()
+
+    def update(self, chains: Sequence[Chain]) -> None:
+        self._chains = chains
+        self.caption("Metrics")
+        self.show(list(dict.fromkeys(name for chain in chains for name in chain.metrics)), "None yet.")
+
+    def key_of(self, name: str) -> str:
+        return name
+
+    def row_of(self, name: str) -> Row:
+        cells = {"METRIC": ink(name)}
+        if len(self._chains) == 1 and (parts := self._chains[0].series(name)):
+            cells |= {
+                "LAST": ink(units.number(parts[-1].last)),
+                "BEST": line_of(units.number(self._chains[0].best(name))),
+            }
+        return Row(cells)
+
+    def chosen(self) -> list[str]:
+        """The selected metric with the marked ones, or if none is marked, with those like it."""
+        if self.selected is None:
+            return []
+        others = [name for name in self.items if name in self.marked]
+        if not others and len(self._chains) == 1:
+            latest = {name: parts[-1] for name in self.items if (parts := self._chains[0].series(name))}
+            if series := latest.get(self.selected):
+                others = [name for name, other in latest.items() if _belong_together(series, other)][:5]
+        return list(dict.fromkeys([self.selected, *others]))

@@ -1,0 +1,44 @@
+"""What the keys would act on now, and why one would not."""
+
+from dataclasses import dataclass
+
+from pitboard.backends.actions import ACTIONS
+from pitboard.backends.actions.action import Action
+from pitboard.backends.cockpit import READ_ONLY, Cockpit
+from pitboard.backends.model.instance import Instance
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.problem import Problem
+
+NO_JOB = Problem("no job is selected", "2 shows the jobs, and L launches one")
+
+
+@dataclass(frozen=True)
+class Selection:
+    cockpit: Cockpit
+    job: Job | None  # only if it is on the screen
+    host: str
+    instance: Instance | None
+
+    def need_job(self) -> Job:
+        if self.job is None:
+            raise NO_JOB
+        return self.job
+
+    def objection(self, action: Action) -> Problem | None:
+        if self.cockpit.read_only:
+            return READ_ONLY
+        if action.subject == "job":
+            return action.objection(self.job) if self.job else NO_JOB
+        return None
+
+    def allows(self, key: str) -> bool:
+        if key == "exclamation_mark":
+            return bool(self.job and self.job.failure)
+        return not any(self.objection(action) for action in ACTIONS.values() if action.key == key)
+
+    def open_host(self) -> str:
+        """The host's name. A selected instance first becomes a host."""
+        if self.instance is None:
+            return self.host
+        address = self.cockpit.host_for(self.instance)
+        return self.cockpit.fleet.station(address.name, address.ssh).name

@@ -1,0 +1,72 @@
+"""One of a few, on one line."""
+
+from collections.abc import Sequence
+
+from textual import events
+from textual.binding import Binding
+from textual.message import Message
+from textual.strip import Strip
+
+from pitboard.tui.look import LOOK
+from pitboard.tui.widgets.outside_text import clip, ink
+from pitboard.tui.widgets.picture import Picture
+
+
+class Choice(Picture):
+    DEFAULT_CSS = "Choice { height: 1; }"
+    BINDINGS = [Binding("left", "step(-1)", "Previous"), Binding("right,space", "step(1)", "Next")]
+
+    class Changed(Message):
+        def __init__(self, choice: "Choice") -> None:
+            super().__init__()
+            self.choice = choice
+
+    def __init__(self, labels: Sequence[str], id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.labels = list(labels)
+        self.index = 0
+        self._ends: list[tuple[int, int]] = []
+
+    @property
+    def value(self) -> str:
+        return self.labels[self.index]
+
+    @value.setter
+    def value(self, label: str) -> None:
+        if label not in self.labels:
+            self.labels.append(label)
+        self.index = self.labels.index(label)
+        self.redraw()
+
+    def offer(self, labels: Sequence[str]) -> None:
+        chosen, self.labels = self.value, list(labels)
+        self.value = chosen
+
+    def draw(self, width: int, height: int) -> list[Strip]:
+        chosen = LOOK.chosen if self.has_focus else LOOK.strong + LOOK.selection
+        words = [
+            ink(f" {label} ", chosen if index == self.index else LOOK.muted)
+            for index, label in enumerate(self.labels)
+        ]
+        first = 0
+        while (
+            first < self.index and sum(word.cell_length for word in words[first : self.index + 2]) > width - 2
+        ):
+            first += 1
+        line, self._ends = ink("…" if first else "", LOOK.muted), []
+        for index, word in enumerate(words[first:], first):
+            line += word
+            self._ends.append((line.cell_length, index))
+        return [clip(line, width)]
+
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        super().watch_has_focus(_has_focus)
+        self.redraw()
+
+    def action_step(self, count: int) -> None:
+        self.index = (self.index + count) % len(self.labels)
+        self.redraw()
+        self.post_message(self.Changed(self))
+
+    def on_click(self, event: events.Click) -> None:
+        self.action_step(next((index for end, index in self._ends if event.x < end), self.index) - self.index)
