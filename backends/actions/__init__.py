@@ -1,11 +1,23 @@
 """Every verb that changes something, each declared once."""
 
 from pitboard.backends.actions.add_host import ADD_HOST
+from pitboard.backends.actions.allow_ssh import ALLOW_SSH
+from pitboard.backends.actions.down import DOWN
 from pitboard.backends.actions.forget_host import FORGET_HOST
 from pitboard.backends.actions.increment import INCREMENT
 from pitboard.backends.actions.kill import KILL
 from pitboard.backends.actions.launch import LAUNCH
+from pitboard.backends.actions.move import MOVE
+from pitboard.backends.actions.save_image import SAVE_IMAGE
+from pitboard.backends.actions.set_limit import SET_LIMIT
 from pitboard.backends.actions.shell import SHELL
+from pitboard.backends.actions.start import START
+from pitboard.backends.actions.stop import STOP
+from pitboard.backends.actions.sweep import SWEEP
+from pitboard.backends.actions.up import UP
 
-ACTIONS = {action.name: action for action in (LAUNCH, INCREMENT, KILL, SHELL, ADD_HOST, FORGET_HOST)}
-__all__ = ["ACTIONS", "ADD_HOST", "INCREMENT", "LAUNCH"]
+RENTING = (UP, DOWN, STOP, START, MOVE, SAVE_IMAGE, SET_LIMIT, ALLOW_SSH, SWEEP)
+ACTIONS = {
+    action.name: action for action in (LAUNCH, INCREMENT, KILL, SHELL, ADD_HOST, FORGET_HOST, *RENTING)
+}
+__all__ = ["ACTIONS", "ADD_HOST", "DOWN", "INCREMENT", "LAUNCH", "RENTING", "UP"]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from pitboard.backends.model.cost import GIB
 from pitboard.backends.model.fields import iso_time
 
 
@@ -24,6 +25,22 @@ class Instance:
     image: str | None = None
     platform: str | None = None  # as AWS bills it: Linux/UNIX, Windows, SUSE Linux...
     seen: float | None = None  # when AWS last described it
+    request: str | None = None  # its Spot request
+    stopped_by: str | None = None  # interrupted, limit, idle, user or failure
+    whole_hourly_cost: float | None = None  # with its address, and its disk if we made it
+    # The rest are known only for what pitboard rented.
+    rental: str | None = None  # its name, shared by a group
+    rental_id: str | None = None
+    count: int = 1  # the size of that group
+    disk: int | None = None  # GiB
+    budget: float | None = None  # this instance's share
+    hours: float | None = None
+    spent: float | None = None  # an estimate of everything since `up`, through interruptions and moves
+
+    @property
+    def subject(self) -> str:
+        """What to call it in `down`, `stop` and the like."""
+        return self.rental or self.id
 
     @property
     def running(self) -> bool:
@@ -56,4 +73,11 @@ class Instance:
             "hourly_cost": self.hourly_cost,
             "cost": self.cost,
             "seen": iso_time(self.seen),
+            "stopped_by": self.stopped_by,
+            "whole_hourly_cost": self.whole_hourly_cost,
+            "rental": self.rental,
+            "disk": self.disk and self.disk * GIB,
+            "budget": self.budget,
+            "hours": self.hours,
+            "spent": self.spent,
         }

@@ -1,12 +1,14 @@
 """Everything that the screen shows, at one moment."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pitboard.backends.model.chain import Chain, Leg
 from pitboard.backends.model.host import Host
 from pitboard.backends.model.instance import Instance
 from pitboard.backends.model.job import Job
+from pitboard.backends.model.leftover import Leftover
+from pitboard.backends.model.offer import Offer
 from pitboard.backends.model.price import PriceHistory
 from pitboard.backends.model.reading import Reading
 from pitboard.backends.model.run import Run
@@ -20,6 +22,8 @@ class Snapshot:
     runs: Mapping[str, Run]  # by job id, for the jobs whose logs have been read
     prices: Reading[tuple[PriceHistory, ...]] | None  # None until AWS is set up
     instances: Reading[tuple[Instance, ...]] | None
+    offers: Mapping[tuple[str, str], Offer] = field(default_factory=dict)  # by type and region
+    leftovers: Reading[tuple[Leftover, ...]] | None = None
 
     def host(self, name: str) -> Host | None:
         return next((host for host in self.hosts if host.name == name), None)
