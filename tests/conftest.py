@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 
 from tests.doubles import loopback
+from tests.driving import end_jobs
 
 loopback.install()
 
-pytest_plugins = ["tests.doubles.ec2"]
+pytest_plugins = ["tests.doubles.ec2", "tests.doubles.nvml", "tests.doubles.sshd"]
 
 
 @pytest.fixture(autouse=True)
@@ -22,8 +23,10 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("LOOPBACK_GUARD_REPORT", str(report))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "doubles" / "site"))
+    monkeypatch.setenv("SHELL", "/bin/bash")
     monkeypatch.chdir(folder)
     yield folder
+    end_jobs(folder)
     assert not report.exists(), f"the test reached outside loopback:\n{report.read_text()}"
 
 

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+REAL_HOME = Path.home()
+REPOSITORY = Path(__file__).parent.parent
+
 
 def program(name, package):
     found = shutil.which(name) or shutil.which(name, path="/usr/sbin:/usr/local/sbin")
@@ -19,3 +22,23 @@ def corpus(*parts):
     if not folder or not Path(folder).is_dir():
         pytest.skip("PITBOARD_CORPUS does not name the folder of recorded logs and prices")
     return Path(folder, *parts)
+
+
+def root(why):
+    if os.geteuid() != 0:
+        pytest.skip(f"needs root, {why}")
+
+
+def find_python36():
+    pyenv = Path(os.environ.get("PYENV_ROOT") or REAL_HOME / ".pyenv")
+    found = [os.environ.get("PITBOARD_PYTHON36"), *pyenv.glob("versions/3.6.*/bin/python3.6")]
+    return next((str(path) for path in found if path and os.path.exists(path)), None)
+
+
+def python36():
+    return find_python36() or pytest.skip("Python 3.6 is missing: `pyenv install 3.6`, or set PITBOARD_PYTHON36")
+
+
+def torchrun():
+    path = Path(os.environ.get("PITBOARD_TORCH_ENV") or REPOSITORY / ".venv-torch", "bin", "torchrun")
+    return str(path) if path.exists() else pytest.skip("torchrun is missing: `make torch` installs it")
