@@ -18,7 +18,9 @@ def cli(*words, status=0, **options):
     options.setdefault("errors", "surrogateescape")
     result = subprocess.run([*PITBOARD, *map(str, words)], capture_output=True, timeout=200, **options)
     assert "Traceback (most recent" not in str(result.stderr), result.stderr
-    assert status is None or result.returncode == status, f"{result.returncode}: {result.stdout}{result.stderr}"
+    assert status is None or result.returncode == status, (
+        f"{result.returncode}: {result.stdout}{result.stderr}"
+    )
     return result
 
 

@@ -36,7 +36,9 @@ def find_python36():
 
 
 def python36():
-    return find_python36() or pytest.skip("Python 3.6 is missing: `pyenv install 3.6`, or set PITBOARD_PYTHON36")
+    return find_python36() or pytest.skip(
+        "Python 3.6 is missing: `pyenv install 3.6`, or set PITBOARD_PYTHON36"
+    )
 
 
 def torchrun():

@@ -10,7 +10,7 @@ from typing import BinaryIO, List, Optional
 CUT_OFF = "cut off"
 UNCHECKED = "unchecked"  # No fault found, in a format that does not show where it should end.
 TEMPORARY = re.compile(
-    r"[._-](?:tmp|temp|part|partial|incomplete|lock|swp)(?:[._-]?\d+|[._-]\w{6,})?$|[._-](?:tmp|temp)\.\w+$"
+    r"\.(?:temp|part|partial|incomplete|lock|swp)$|[._-]tmp(?:[._-]?\w{1,32})?$|[._-](?:tmp|temp)\.[a-z]\w*$"
     r"|^(?:tmp|temp)[._-]|^tmp\w{8}$|^\.|~$|\.orbax-checkpoint-tmp",
     re.I,
 )
@@ -48,7 +48,7 @@ def _is_whole(file: BinaryIO, name: str, size: int) -> Optional[bool]:
         return _safetensors_is_whole(file, size)
     if ZIP.startswith(head[:4]) or name.endswith((".zip", ".npz", ".keras")):
         return _zip_is_whole(file)
-    if head.startswith(HDF5):
+    if HDF5.startswith(head[:8]):
         return _hdf5_is_whole(head, size)
     if name.endswith(".json") and size < LARGEST_HEADER:
         json.loads(file.read().decode("utf-8-sig"))

@@ -199,12 +199,13 @@ def _options(host: Resolved, known: known_hosts.KnownKeys) -> dict[str, Any]:
     if address := host.get("bindaddress"):
         options["local_addr"] = (address, 0)
     if proxy := host.get("proxycommand"):
-        # Through the user's shell, as ssh does. asyncssh would take its stderr for SSH traffic.
+        # Through the user's shell, as ssh does. asyncssh would take what it writes to
+        # stderr for SSH traffic, and the closing of that pipe for the end of the connection.
         shell = os.environ.get("SHELL") or "/bin/sh"
         options["proxy_command"] = [
             "/bin/sh",
             "-c",
-            'exec "$0" -c "exec $1" 2>/dev/null',
+            'exec "$0" -c "exec $1" 3>&2 2>/dev/null',
             shell,
             host.expand(proxy),
         ]

@@ -51,6 +51,10 @@ async def wait(cockpit: Cockpit, arguments: Namespace) -> int:
         say(": ".join(filter(None, [job.name, job.state + code, job.note])))
         if job.failure:
             _explain(job.failure)
+        if job.bad_resume:
+            say(
+                f"It made no progress from {job.checkpoint}: `pitboard increment` offers the checkpoint before."
+            )
     return 0 if job.state == "succeeded" else 1
 
 

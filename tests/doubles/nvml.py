@@ -40,7 +40,9 @@ class Gpus:
 def nvml_libraries(tmp_path_factory):
     needs.program("cc", "a C compiler")
     folder = tmp_path_factory.mktemp("nvml")
-    subprocess.run([needs.program("make", "make"), "-s", "-C", SOURCE, f"OUT={folder}", "CFLAGS=-O0"], check=True)
+    subprocess.run(
+        [needs.program("make", "make"), "-s", "-C", SOURCE, f"OUT={folder}", "CFLAGS=-O0"], check=True
+    )
     return folder
 
 

@@ -1,5 +1,6 @@
 """OpenSSH's real sshd on loopback, with a scratch home, as a host for the tests."""
 
+import contextlib
 import getpass
 import os
 import shlex
@@ -55,7 +56,9 @@ class Sshd:
             "UserKnownHostsFile": self.known_hosts,
             "GlobalKnownHostsFile": "/dev/null",
         } | options
-        return f"Host {alias or self.name}\n" + "".join(f"  {k} {v}\n" for k, v in values.items() if v is not None)
+        return f"Host {alias or self.name}\n" + "".join(
+            f"  {k} {v}\n" for k, v in values.items() if v is not None
+        )
 
     def configure(self, before="", **options):
         self.ssh_config.write_text(before + self.block(**options))
@@ -67,10 +70,17 @@ class Sshd:
     def own_account(self, shell="/bin/bash", password=None):
         """Change the login shell or password, in a copy of the account files that only this sshd sees."""
         needs.root("to give sshd account files of its own")
-        digest = subprocess.check_output([needs.program("openssl", "openssl"), "passwd", "-6", password or "-"], text=True)
-        (self.folder / "passwd").write_text(f"root:x:0:0::{self.home}:{shell}\nsshd:x:105:65534::/run/sshd:/bin/false\n")
+        digest = subprocess.check_output(
+            [needs.program("openssl", "openssl"), "passwd", "-6", password or "unused"], text=True
+        )
+        (self.folder / "passwd").write_text(
+            f"root:x:0:0::{self.home}:{shell}\nsshd:x:105:65534::/run/sshd:/bin/false\n"
+        )
         (self.folder / "shadow").write_text(f"root:{digest.strip()}:19000:0:99999:7:::\n")
-        self._accounts = [f"mount --bind {shlex.quote(str(self.folder / name))} /etc/{name}" for name in ("passwd", "shadow")]
+        self._accounts = [
+            f"mount --bind {shlex.quote(str(self.folder / name))} /etc/{name}"
+            for name in ("passwd", "shadow")
+        ]
         self.settings["PasswordAuthentication"] = "yes" if password else "no"
 
     def start(self):
@@ -84,12 +94,20 @@ class Sshd:
             "PermitRootLogin": "yes",
             **dict.fromkeys(("UsePAM", "StrictModes", "PermitUserRC", "PrintMotd", "PrintLastLog"), "no"),
         } | self.settings
-        (self.folder / "sshd_config").write_text("".join(f"{name} {value}\n" for name, value in settings.items()))
+        (self.folder / "sshd_config").write_text(
+            "".join(f"{name} {value}\n" for name, value in settings.items())
+        )
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
         command = [self.program, "-D", "-f", str(self.folder / "sshd_config"), "-E", str(self.folder / "log")]
         if self._accounts:
-            command = ["unshare", "-m", "sh", "-c", " && ".join([*self._accounts, f"exec {shlex.join(command)}"])]
+            command = [
+                "unshare",
+                "-m",
+                "sh",
+                "-c",
+                " && ".join([*self._accounts, f"exec {shlex.join(command)}"]),
+            ]
         (self.folder / "log").write_text("")
         self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
         until(lambda: "Server listening" in self.log, what=lambda: self.log)
@@ -100,7 +118,11 @@ class Sshd:
         return (self.folder / "log").read_text()
 
     def sessions(self):
-        return [each for each in psutil.Process(self.process.pid).children(recursive=True) if "sshd" in each.name()]
+        return [
+            each
+            for each in psutil.Process(self.process.pid).children(recursive=True)
+            if "sshd" in each.name()
+        ]
 
     def cut_links(self):
         for session in self.sessions():
@@ -108,10 +130,8 @@ class Sshd:
 
     def stop(self):
         if self.process:
-            try:
+            with contextlib.suppress(psutil.NoSuchProcess):
                 self.cut_links()
-            except psutil.NoSuchProcess:
-                pass
             self.process.terminate()
             self.process.wait()
             self.process = None

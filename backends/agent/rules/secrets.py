@@ -23,18 +23,21 @@ _VALUES = (
     r"""(?![$"';&|])[^\s\0"']+(?=\0|\Z)""",
     r"""(?!\$)[^\s\0;&|)"']+""",
 )
-_SECRET = re.compile(
-    r"({})({})|(://[^\s\0/:@]{{1,99}}:)([^\s\0/@]{{1,999}})(?=@)".format("|".join(_LABELS), "|".join(_VALUES))
+_FORMS = (  # each a label, then a value
+    r"((?<=\0)--?[\w.-]{0,40}" + _NAME + r"=)([^\0]+)",
+    "({})({})".format("|".join(_LABELS), "|".join(_VALUES)),
+    r"(://[^\s\0/:@]{1,99}:)([^\s\0/@]{1,999})(?=@)",
 )
+_SECRET = re.compile("|".join(_FORMS))
 _SECRET_NAME = re.compile(_NAME + r"\Z")
 
 
 def _label(match: Match[str]) -> str:
-    return match.group(1) or match.group(3) or ""
+    return "".join(filter(None, match.groups()[::2]))
 
 
 def _value(match: Match[str]) -> str:
-    return match.group(2) or match.group(4)
+    return "".join(filter(None, match.groups()[1::2]))
 
 
 def mask(text: str) -> str:
