@@ -26,6 +26,7 @@ from pitboard.backends.model.job import Job
 from pitboard.backends.model.plan import Done, Plan
 from pitboard.backends.model.problem import Problem, Unreachable
 from pitboard.backends.model.snapshot import Snapshot
+from pitboard.backends.tenancy import PastHost, Tenancy
 from pitboard.backends.worker import Worker
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Cockpit:
         self.fleet = Fleet(Connector(ssh_config, None, self.market.locate), config.hosts, self._changed)
         self.history: list[Done] = []
         self._following = Following(self.fleet, config.patterns, self._changed)
+        self._tenancy = Tenancy(self.fleet, self.market, self._following)
         self._world = World(self.fleet, config, self.market, self._following)
         self._open_logs: list[OpenLog] = []
         self._tasks: list[asyncio.Task[None]] = []
@@ -52,8 +54,7 @@ class Cockpit:
         self.on_change()
 
     def _market_changed(self) -> None:
-        for station in self.fleet.stations.values():
-            station.recognise(self.market.instances.value)
+        self._tenancy.price_hosts()
         self.on_change()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
@@ -63,8 +64,10 @@ class Cockpit:
         self.fleet.connector.prompter = prompter
 
     def include(self, names: Sequence[str], usual: bool = True) -> None:
-        """Take in the named hosts, after this machine and the configured ones if `usual`."""
-        for name in [*([LOCAL, *self.fleet.configured] if usual else []), *names]:
+        """Take in the named hosts, after this machine, the configured and the rented ones if `usual`."""
+        for name in [LOCAL, *self.fleet.configured] if usual else []:
+            self.fleet.station(name)
+        for name in self._tenancy.include(names, usual):
             self.fleet.station(name)
 
     def host_for(self, instance: Instance) -> HostAddress:
@@ -94,6 +97,7 @@ class Cockpit:
     def watch(self) -> None:
         self.fleet.watch()
         self._start(self.market.watch())
+        self._start(self._tenancy.watch(self.read_only, self._changed))
 
     def refresh(self) -> None:
         """Try now whatever is waiting to be tried again."""
@@ -105,36 +109,43 @@ class Cockpit:
         market = self.market
         return Snapshot(
             now=time.time(),
-            hosts=tuple(station.host for station in self.fleet.stations.values()),
+            hosts=tuple(
+                station.host for station in self.fleet.stations.values() if not isinstance(station, PastHost)
+            ),
             jobs=tuple(map(self._following.with_failure, self.fleet.jobs())),
             runs=self._following.runs(),
             prices=market.prices if market.is_set_up else None,
             instances=market.instances if market.is_set_up else None,
+            offers=market.offers,
+            leftovers=market.leftovers if market.is_set_up else None,
         )
 
     async def read_hosts(self) -> Snapshot:
         await self.fleet.read(Station.read_all)
+        await self._tenancy.tend(self.read_only)
         return self.snapshot()
 
     async def read_jobs(self) -> Snapshot:
         await self.fleet.read(Station.read_jobs)
+        await self._tenancy.tend(self.read_only)
         await asyncio.gather(*map(self._following.explain, self.fleet.jobs()))
         return self.snapshot()
 
     async def find_jobs(self, wanted: Sequence[str]) -> list[Job]:
         await self.fleet.read(Station.read_jobs)
+        await self._tenancy.notice_the_gone()
         return [self.fleet.find_job(each) for each in wanted]
 
     async def _latest(self, job: Job) -> Job:
         """Through any loss of the link, unless only the user can mend it."""
-        station = self.fleet.station(job.host)
         while True:
             try:
-                await station.read_jobs()
+                await self.fleet.station(job.host).read_jobs()
                 return self.fleet.find_job(job.id)
             except NeedsUser:
                 raise
             except Unreachable:
+                await self._tenancy.notice_the_gone()
                 await asyncio.sleep(2)
 
     async def wait(self, job: Job) -> Job:

@@ -26,7 +26,7 @@ class Config:
     hosts: tuple[HostAddress, ...] = ()
     presets: Mapping[str, Preset] = field(default_factory=dict)
     aws: AwsSettings = field(default_factory=AwsSettings)
-    spot_types: tuple[str, ...] = ("g4dn.2xlarge", "g5.xlarge", "g6.xlarge")
+    spot_types: tuple[str, ...] = ("g4dn.2xlarge", "g5.xlarge", "g6.xlarge", "c5.4xlarge")
     spot_days: int = 7
     patterns: tuple[str, ...] = ()
 
@@ -109,6 +109,7 @@ AWS_KEYS: Parsers = {
     "types": _names,
     "days": _days,
     "on_demand": _prices,
+    "ssh_from": option.text,
 }
 LOG_KEYS: Parsers = {"patterns": _patterns}
 

@@ -4,7 +4,6 @@ from pitboard.backends.actions.action import Action, Outcome, Risk, Values, Worl
 from pitboard.backends.model import option
 from pitboard.backends.model.option import Option
 from pitboard.backends.model.plan import Plan
-from pitboard.backends.model.problem import Problem
 
 OPTIONS = (
     Option("pull", "Pull first", "fetch the results that have not been pulled", "", option.switch),
@@ -14,11 +13,15 @@ OPTIONS = (
 
 
 async def plan_down(world: World, values: Values) -> Plan:
-    raise Problem("down is declared but not built yet")
+    from pitboard.backends.actions import releasing
+
+    return await releasing.plan_down(DOWN, world, values)
 
 
 async def run_down(world: World, plan: Plan) -> Outcome:
-    raise Problem("down is declared but not built yet")
+    from pitboard.backends.actions import releasing
+
+    return await releasing.run_down(world, plan)
 
 
 DOWN = Action(

@@ -2,16 +2,59 @@
 
 from pitboard.backends.actions import rental_options as given
 from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
+from pitboard.backends.model import units
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem
 
 
 async def plan_start(world: World, values: Values) -> Plan:
-    raise Problem("start is declared but not built yet")
+    from pitboard.backends.actions import subject as subjects
+
+    subject = await subjects.find(world, values["instance"])
+    subject.settled()
+    stopped = [each for each in subject.instances if each.state == "stopped"]
+    if not stopped:
+        raise Problem(f"{subject.name} is {subject.instances[0].state}", "only a stopped instance can start")
+    if all(each.stopped_by == "interrupted" for each in stopped):
+        raise Problem(
+            f"AWS interrupted {subject.name}, and only AWS can start it again",
+            f"wait for room in {stopped[0].zone}, or run `pitboard move {subject.name}`",
+        )
+    stopped = [each for each in stopped if each.stopped_by != "interrupted"]
+    warnings, record = subject.warnings, subject.record
+    if any(each.stopped_by == "limit" for each in stopped) and not (record and record.members[0].outdated):
+        warnings.append(
+            "it is past its limit: nothing resumes, and it powers off after 15 minutes unless you raise it"
+        )
+    hourly = record and record.stays[-1].choice.hourly
+    ids = [each.id for each in stopped]
+    return Plan(
+        action=START.name,
+        host=subject.name,
+        summary=f"Start {subject.describe()}"
+        + (f" at about {units.dollars(hourly * len(ids), 3)}/h" if hourly else ""),
+        steps=(f"start {', '.join(ids)}", *(["resume the jobs that were stopped with it"] if record else [])),
+        command=START.command_line(values, [values["instance"]]),
+        warnings=tuple(warnings),
+        details={"name": subject.name, "ids": ids, "wait": not values.get("no_wait")},
+        request=subjects.request_for(subject, values),
+    )
 
 
 async def run_start(world: World, plan: Plan) -> Outcome:
-    raise Problem("start is declared but not built yet")
+    from pitboard.backends.actions import subject as subjects
+
+    with subjects.working_on(world, plan.host):
+        subject = await subjects.find_again(world, **plan.request)
+        subject.settled()
+        await subject.region.call("ec2:StartInstances", InstanceIds=plan.details["ids"])
+        if not plan.details["wait"]:
+            return Outcome(f"{subject.name} is starting")
+        if subject.record:
+            await subjects.await_ssh(world, subject.record, stopped_is_final=False)
+        else:
+            await subjects.await_state(world, subject, "running")
+    return Outcome(f"{subject.name} is running")
 
 
 START = Action(

@@ -2,15 +2,18 @@
 
 from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
 from pitboard.backends.model.plan import Plan
-from pitboard.backends.model.problem import Problem
 
 
 async def plan_sweep(world: World, values: Values) -> Plan:
-    raise Problem("sweep is declared but not built yet")
+    from pitboard.backends.actions import releasing
+
+    return await releasing.plan_sweep(SWEEP, world)
 
 
 async def run_sweep(world: World, plan: Plan) -> Outcome:
-    raise Problem("sweep is declared but not built yet")
+    from pitboard.backends.actions import releasing
+
+    return await releasing.run_sweep(world, plan)
 
 
 SWEEP = Action(

@@ -4,7 +4,6 @@ from pitboard.backends.actions import rental_options as given
 from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
 from pitboard.backends.model import option
 from pitboard.backends.model.plan import Plan
-from pitboard.backends.model.problem import Problem
 
 JOB_OPTIONS = (
     option.CHECKPOINTS,
@@ -14,11 +13,15 @@ JOB_OPTIONS = (
 
 
 async def plan_up(world: World, values: Values) -> Plan:
-    raise Problem("up is declared but not built yet")
+    from pitboard.backends.actions import renting
+
+    return await renting.plan(UP, world, values)
 
 
 async def run_up(world: World, plan: Plan) -> Outcome:
-    raise Problem("up is declared but not built yet")
+    from pitboard.backends.actions import renting
+
+    return await renting.run(world, plan)
 
 
 UP = Action(

@@ -5,12 +5,13 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pitboard.backends.aws.parts import Part, Parts, combine
 from pitboard.backends.aws.set_up import HOW_TO_SET_UP, is_set_up
 from pitboard.backends.model.aws_settings import AwsSettings
 from pitboard.backends.model.instance import Instance
+from pitboard.backends.model.offer import Offer
 from pitboard.backends.model.price import MAX_DAYS, PriceHistory
 from pitboard.backends.model.problem import Problem, UsageProblem
 from pitboard.backends.model.reading import Reading
@@ -70,6 +71,23 @@ class Account:
         """Ordered by region as given, then those that bill first."""
         wanted = [Part(region) for region in await self.regions(regions)]
         return await self._read("instances", wanted, self._instances, _instances)
+
+    async def offers(self, types: Iterable[str], regions: Iterable[str] = ()) -> Parts[Offer]:
+        regions = await self.regions(regions)
+        return await self._call(
+            _offers, [Part(each, type) for type in check_types(types) for each in regions]
+        )
+
+    async def list_price(self, type: str, region: str) -> Reading[float | None]:
+        return await self._call(_list_price, type, region)
+
+    async def my_address(self) -> str:
+        return await self._call(_my_address)
+
+    async def ask(self, permission: str, region: str, key: str | None, parameters: dict[str, Any]) -> Any:
+        """One call's answer or, given a key, that list from all its pages. Unlike a reading, it raises."""
+        await self.regions([region])
+        return await self._call(_ask, permission, region, key, parameters)
 
     async def regions(self, regions: Iterable[str] = ()) -> tuple[str, ...]:
         """Those given, else the config's, else the profile's."""
@@ -132,3 +150,32 @@ def _prices(settings: AwsSettings, now: float, wanted: list[Part], days: float) 
 
 def _instances(settings: AwsSettings, now: float, wanted: list[Part]) -> Parts[Instance]:
     return _reader(settings).instances(wanted, now)
+
+
+def _offers(settings: AwsSettings, now: float, wanted: list[Part]) -> Parts[Offer]:
+    return _reader(settings).offers(wanted, now)
+
+
+def _list_price(settings: AwsSettings, now: float, type: str, region: str) -> Reading[float | None]:
+    return _reader(settings).list_price(type, region, now)
+
+
+def _my_address(settings: AwsSettings, now: float) -> str:
+    from pitboard.backends.aws.catalogue import MY_ADDRESS, fetch
+
+    return fetch(MY_ADDRESS)[:100].decode(errors="replace").strip()
+
+
+def _ask(
+    settings: AwsSettings,
+    now: float,
+    permission: str,
+    region: str,
+    key: str | None,
+    parameters: dict[str, Any],
+) -> Any:
+    connection = _reader(settings).connection
+    connection.begin_reading()
+    if key is None:
+        return connection.call(permission, region, **parameters)
+    return list(connection.items(permission, region, key, **parameters))

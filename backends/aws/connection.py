@@ -15,12 +15,17 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, NoCredentialsError, ReadTimeoutError
 from botocore.utils import parse_timestamp
 
-from pitboard.backends.aws.failures import THROTTLED, BadCredentials, NoAnswer, explain, garbled
+from pitboard.backends.aws.failures import THROTTLED, explain, garbled
+from pitboard.backends.aws.problems import BadCredentials, NoAnswer
 from pitboard.backends.model.problem import Problem
 
 PATIENT = Config(connect_timeout=3, read_timeout=12, retries={"mode": "standard", "total_max_attempts": 3})
-# A list price is optional, so it may not hold a reading up.
+# These are optional, so they may not hold a reading up.
+OPTIONAL = ("pricing", "servicequotas")
 HASTY = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 3})
+# Their callers look at what exists before they try again.
+NEVER_REPEATED = ("RunInstances", "CreateImage", "CreateSnapshot")
+CLIENTS = {"servicequotas": "service-quotas"}  # where boto3's name is not IAM's
 IDENTIFYING_VARIABLES = (
     "AWS_ENDPOINT_URL",
     "AWS_ENDPOINT_URL_EC2",
@@ -87,16 +92,28 @@ class Connection:
 
     def items(self, permission: str, region: str, key: str, **parameters: object) -> Iterator[Any]:
         """The list under `key` on every page of a call, which is named as in IAM."""
-        service, operation = permission.split(":")
-        if problem := self._silent.get((service, region)):
-            raise problem
-        try:
-            paginator = self._client(service, region, permission).get_paginator(xform_name(operation))
-            for page in paginator.paginate(**parameters):
+        with self._calling(permission, region) as (client, method):
+            if client.can_paginate(method):
+                pages = client.get_paginator(method).paginate(**parameters)
+            else:
+                pages = [getattr(client, method)(**parameters)]
+            for page in pages:
                 # Any XML parses, so a proxy's own page could pass for an empty list.
                 if key not in page and not page["ResponseMetadata"].get("RequestId"):
                     raise garbled(permission)
                 yield from page.get(key, ())
+
+    def call(self, permission: str, region: str, **parameters: object) -> Any:
+        with self._calling(permission, region) as (client, method):
+            return getattr(client, method)(**parameters)
+
+    @contextlib.contextmanager
+    def _calling(self, permission: str, region: str) -> Iterator[tuple[Any, str]]:
+        service, operation = permission.split(":")
+        if problem := self._silent.get((service, region)):
+            raise problem
+        try:
+            yield self._client(service, region, permission), xform_name(operation)
         except Exception as error:  # credential providers raise all sorts
             problem = explain(error, permission, self.profile)
             if isinstance(problem, NoAnswer):
@@ -109,11 +126,16 @@ class Connection:
         with self._lock:
             if (service, region) not in self._clients:
                 session: Any = self._signed_in(permission)
-                hasty = service == "pricing"
-                client = session.client(service, region_name=region, config=HASTY if hasty else PATIENT)
+                hasty = service in OPTIONAL
+                client = session.client(
+                    CLIENTS.get(service, service), region_name=region, config=HASTY if hasty else PATIENT
+                )
                 # A handler that answers False overrules botocore's wish to retry.
                 veto = _stop_unless_throttled if hasty else _stop_when_silent
-                client.meta.events.register_first(f"needs-retry.{service}", veto)
+                event = f"needs-retry.{client.meta.service_model.service_id.hyphenize()}"
+                client.meta.events.register_first(event, veto)
+                for operation in NEVER_REPEATED:
+                    client.meta.events.register_first(f"{event}.{operation}", _stop_unless_throttled)
                 self._clients[service, region] = client
             return self._clients[service, region]
 

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from botocore import exceptions
 from botocore.parsers import ResponseParserError
 
+from pitboard.backends.aws.problems import AwsProblem, BadCredentials, NoAnswer
 from pitboard.backends.aws.set_up import HOW_TO_SET_UP
 from pitboard.backends.model.problem import Problem
 
@@ -21,14 +22,6 @@ DENIED = {"UnauthorizedOperation", "AccessDenied", "AccessDeniedException"}
 THROTTLED = {"RequestLimitExceeded", "Throttling", "ThrottlingException", "TooManyRequestsException"}
 
 
-class BadCredentials(Problem):
-    """Worth looking the credentials up afresh before the next reading."""
-
-
-class NoAnswer(Problem):
-    """Further calls to the same place would only wait as long again."""
-
-
 def explain(error: Exception, permission: str, profile: str | None) -> Problem:
     """`permission` is the IAM name of the call that failed, such as ec2:DescribeInstances."""
     option = f" --profile {shlex.quote(profile)}" if profile else ""
@@ -36,7 +29,10 @@ def explain(error: Exception, permission: str, profile: str | None) -> Problem:
         case Problem():
             return error
         case exceptions.ClientError():
-            return _refusal(error, permission, option)
+            problem = _refusal(error, permission, option)
+            problem.code = error.response.get("Error", {}).get("Code", "")
+            problem.status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+            return problem
         case exceptions.SSOError() | exceptions.TokenRetrievalError():
             return BadCredentials("the SSO login is missing or has expired", f"run `aws sso login{option}`")
         case exceptions.BotoCoreError() if type(error).__name__.startswith("Login"):  # not in older botocore
@@ -70,14 +66,16 @@ def explain(error: Exception, permission: str, profile: str | None) -> Problem:
             )
         case ResponseParserError():
             return garbled(permission)
-    return Problem(f"{permission} failed: {type(error).__name__}: {_brief(error)}", "check the AWS settings")
+    return AwsProblem(
+        f"{permission} failed: {type(error).__name__}: {_brief(error)}", "check the AWS settings"
+    )
 
 
 def garbled(permission: str) -> Problem:
-    return Problem(f"the answer to {permission} is unreadable", "check any proxy or AWS_ENDPOINT_URL")
+    return AwsProblem(f"the answer to {permission} is unreadable", "check any proxy or AWS_ENDPOINT_URL")
 
 
-def _refusal(error: exceptions.ClientError, permission: str, option: str) -> Problem:
+def _refusal(error: exceptions.ClientError, permission: str, option: str) -> AwsProblem:
     code = error.response.get("Error", {}).get("Code", "")
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
     if error.operation_name.startswith("AssumeRole"):  # made on the way, to get credentials
@@ -96,20 +94,27 @@ def _refusal(error: exceptions.ClientError, permission: str, option: str) -> Pro
             f"{_renew(option)}, or enable the region in the account's settings",
         )
     if code == "OptInRequired":
-        return Problem(
+        return AwsProblem(
             f"the region is not enabled for this account ({code})",
             "enable it in the account's settings, or leave it out",
         )
+    if code == "AuthFailure.ServiceLinkedRoleCreationNotPermitted":
+        return AwsProblem(
+            f"the account has never used Spot, and you may not create the role for it ({code})",
+            "have an admin run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`",
+        )
     if code in DENIED:
-        return Problem(
+        return AwsProblem(
             f"the permission {permission} is missing ({code})", f"allow {permission} in the IAM policy"
         )
     if code in THROTTLED or status == 429:
-        return Problem(f"AWS is throttling requests ({code})", "wait a minute, or watch fewer regions")
+        return AwsProblem(f"AWS is throttling requests ({code})", "wait a minute, or watch fewer regions")
     if status >= 500:
-        return Problem(f"{permission} failed at AWS ({code or status})", "try again later")
+        return AwsProblem(f"{permission} failed at AWS ({code or status})", "try again later")
     message = _brief(error.response.get("Error", {}).get("Message", ""))
-    return Problem(f"AWS refused {permission} ({code or status}: {message})", "check the type and the region")
+    return AwsProblem(
+        f"AWS refused {permission} ({code or status}: {message})", "check the type and the region"
+    )
 
 
 def _renew(option: str) -> str:

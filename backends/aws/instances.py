@@ -6,17 +6,27 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from pitboard.backends.aws import rentals, tags
 from pitboard.backends.aws.cache import Cache
 from pitboard.backends.aws.connection import Connection
 from pitboard.backends.aws.logins import Logins
 from pitboard.backends.aws.on_demand import OnDemandPrices
 from pitboard.backends.aws.spot import LINUX, SpotPrices
+from pitboard.backends.model import cost
 from pitboard.backends.model.instance import Instance
 from pitboard.backends.model.price import DAY, HOUR, MAX_DAYS, PriceHistory
 from pitboard.backends.model.problem import Problem
 from pitboard.backends.model.reading import Reading
+from pitboard.backends.model.rental import Member, Rental
 
 SPOT_KEEP = 60  # instances are polled far more often than prices move
+STOPPED_BY = {
+    "Server.SpotInstanceShutdown": "interrupted",
+    "Server.SpotInstanceTermination": "interrupted",
+    "Client.UserInitiatedShutdown": "user",
+    "Client.InstanceInitiatedShutdown": "user",
+}
+SLACK = 60  # seconds by which AWS's clock of an instance and its own timer may differ
 
 
 @dataclass(frozen=True)
@@ -26,10 +36,12 @@ class Described:
     instance: Instance
     ended: float | None
     unpriced: str | None  # why the Linux list price is not its price
+    powered_off: bool = False  # from the inside
 
 
 def parse(record: dict[str, Any], region: str, now: float) -> Described:
-    tags = {tag.get("Key"): tag.get("Value") for tag in record.get("Tags", ())}
+    tagged = tags.read(record)
+    reason = record.get("StateReason", {}).get("Code", "")
     placement = record.get("Placement", {})
     lifecycle = record.get("InstanceLifecycle")
     platform = record.get("PlatformDetails") or LINUX[0]
@@ -37,7 +49,7 @@ def parse(record: dict[str, Any], region: str, now: float) -> Described:
         platform = "Windows"
     instance = Instance(
         id=record["InstanceId"],
-        name=tags.get("Name") or None,
+        name=tagged.get("Name") or None,
         type=record["InstanceType"],
         region=region,
         zone=placement.get("AvailabilityZone") or None,
@@ -50,7 +62,14 @@ def parse(record: dict[str, Any], region: str, now: float) -> Described:
         image=record.get("ImageId") or None,
         platform=platform,
         seen=now,
+        request=record.get("SpotInstanceRequestId") or None,
+        rental=tagged.get(tags.NAME) if tags.RENTAL in tagged else None,
+        rental_id=tagged.get(tags.RENTAL),
+        count=_number(tagged.get(tags.COUNT)) or 1,
+        disk=_number(tagged.get(tags.DISK)),
     )
+    if reason and not instance.billing:
+        instance = replace(instance, stopped_by=STOPPED_BY.get(reason, "failure"))
     unpriced = None
     if platform not in LINUX:
         unpriced = platform
@@ -58,7 +77,29 @@ def parse(record: dict[str, Any], region: str, now: float) -> Described:
         unpriced = f"{placement['Tenancy']} tenancy"
     elif lifecycle and not instance.spot:
         unpriced = lifecycle
-    return Described(instance, _transition_time(record.get("StateTransitionReason", "")), unpriced)
+    ended = _transition_time(record.get("StateTransitionReason", ""))
+    return Described(instance, ended, unpriced, reason == "Client.InstanceInitiatedShutdown")
+
+
+def _number(text: str | None) -> int | None:
+    return int(text) if text and text.isdecimal() else None
+
+
+def _why_powered_off(rental: Rental, member: Member, ran: float, at: float) -> str:
+    """AWS says only that the instance shut itself down, so this is inferred from the time."""
+    if member.limit is not None:
+        longest = ran if rental.order.stop_when_idle else at - rental.created
+        if longest + min(SLACK, member.limit / 2) >= member.limit:
+            return "limit"
+    return "idle" if rental.order.stop_when_idle else "user"
+
+
+def _with_whole_cost(instance: Instance) -> Instance:
+    if instance.hourly_cost is None:
+        return instance
+    disk = 0 if instance.state == "terminated" else cost.disk_hourly(instance.disk or 0)
+    address = cost.ADDRESS_HOURLY if instance.billing and (instance.address or instance.rental) else 0
+    return replace(instance, whole_hourly_cost=instance.hourly_cost + disk + address)
 
 
 def _transition_time(reason: str) -> float | None:
@@ -91,10 +132,14 @@ class Instances:
         images = (each.instance.image for each in found if each.instance.state != "terminated")
         logins = self._logins.read(filter(None, images), region, now)
         instances, warnings = [], list(logins.warnings)
+        rented = {member.id: (rental, member) for rental in rentals.live() for member in rental.members}
         # Oldest first, so that one fetch of a type's history serves all its instances.
         for each in sorted(found, key=lambda each: each.instance.launched or now):
             priced = self._priced(each, now)
-            instances.append(replace(priced.value, login=logins.value.get(each.instance.image or "")))
+            instance = replace(priced.value, login=logins.value.get(each.instance.image or ""))
+            if instance.id in rented:
+                instance = self._as_rented(replace(each, instance=instance), *rented[instance.id], now)
+            instances.append(_with_whole_cost(instance))
             warnings += priced.warnings
         instances.sort(key=lambda each: (not each.billing, each.state, each.name or "", each.id))
         self._cache.put(f"instances_{region}", {"at": now, "instances": [asdict(each) for each in instances]})
@@ -131,6 +176,51 @@ class Instances:
             if start is not None and end is not None:
                 instance = replace(instance, cost=tariff.value.cost(start, end))
         return Reading(instance, warnings=tariff.warnings)
+
+    def _as_rented(self, described: Described, rental: Rental, member: Member, now: float) -> Instance:
+        instance = described.instance
+        end = now if instance.billing else described.ended
+        spans = member.ran(*([(instance.launched, end)] if instance.launched and end else []))
+        ran, unseen, why = sum(to - at for at, to in spans), 0.0, instance.stopped_by
+        if why and described.powered_off:
+            why = _why_powered_off(rental, member, ran, end or now)
+        if why == "limit":  # It has run for all of its time, though no cockpit may have seen when.
+            unseen = max(0.0, (member.limit or 0) - ran)
+        spent = self._compute(instance, rental, spans, unseen, now)
+        if spent is not None:
+            kept = max(0.0, now - rental.stays[0].since)
+            spent += (
+                cost.ADDRESS_HOURLY * (ran + unseen) + cost.disk_hourly(rental.order.disk) * kept
+            ) / HOUR
+        return replace(
+            instance,
+            name=member.host,
+            login=rental.order.login,
+            rental=rental.name,
+            rental_id=rental.id,
+            count=rental.order.count,
+            disk=rental.order.disk,
+            budget=rental.share,
+            hours=rental.hours,
+            stopped_by=why,
+            spent=spent,
+        )
+
+    def _compute(
+        self, instance: Instance, rental: Rental, spans: list[cost.Span], unseen: float, now: float
+    ) -> float | None:
+        """Each stretch at the prices of the place where it ran."""
+        total = 0.0
+        edges = [-math.inf, *(stay.since for stay in rental.stays[1:]), math.inf]
+        for stay, since, until in zip(rental.stays, edges, edges[1:], strict=False):
+            there = replace(instance, type=stay.choice.type, zone=stay.choice.zone, launched=stay.since)
+            tariff = (self._spot_tariff if rental.order.spot else self._flat_tariff)(there, now).value
+            if tariff is None:
+                return None
+            total += sum(tariff.cost(max(start, since), min(end, until)) for start, end in spans)
+            if until == math.inf:
+                total += unseen * tariff.current / HOUR
+        return total
 
     def _flat_tariff(self, instance: Instance, now: float) -> Reading[PriceHistory | None]:
         price = self._on_demand.read(instance.type, instance.region, now)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pitboard.backends.aws.cache import Cache
+from pitboard.backends.aws.catalogue import Catalogue
 from pitboard.backends.aws.connection import Connection
 from pitboard.backends.aws.instances import Instances
 from pitboard.backends.aws.on_demand import OnDemandPrices
@@ -15,6 +16,7 @@ from pitboard.backends.aws.set_up import profile_files
 from pitboard.backends.aws.spot import SpotPrices
 from pitboard.backends.model.aws_settings import AwsSettings
 from pitboard.backends.model.instance import Instance
+from pitboard.backends.model.offer import Offer
 from pitboard.backends.model.price import DAY, PriceHistory
 from pitboard.backends.model.reading import Reading
 
@@ -29,6 +31,15 @@ class Reader:
         self._spot = SpotPrices(self.connection, cache)
         self._on_demand = OnDemandPrices(self.connection, cache, settings.on_demand)
         self._instances = Instances(self.connection, cache, self._spot, self._on_demand)
+        self._catalogue = Catalogue(self.connection, cache)
+
+    def offers(self, wanted: list[Part], now: float) -> Parts[Offer]:
+        self._catalogue.refresh_bands(now)
+        return self._each(wanted, lambda part: self._catalogue.read(part.type, part.region, now))
+
+    def list_price(self, type: str, region: str, now: float) -> Reading[float | None]:
+        self.connection.begin_reading()
+        return self._on_demand.read(type, region, now)
 
     def prices(self, wanted: list[Part], days: float, now: float) -> Parts[PriceHistory]:
         return self._each(wanted, lambda part: self._prices(part.type, part.region, days, now))

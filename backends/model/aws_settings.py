@@ -10,3 +10,4 @@ class AwsSettings:
     profile: str | None = None
     regions: tuple[str, ...] = ()
     on_demand: Mapping[str, float] = field(default_factory=dict)  # by type, for when AWS gives no price
+    ssh_from: str | None = None  # instead of looking this machine's address up

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pitboard.backends.model import units
 from pitboard.backends.model.price import HOUR
 
 GIB = 1024**3
@@ -42,3 +43,10 @@ def joined(spans: Iterable[Span]) -> list[Span]:
         elif start < end:
             whole.append((start, end))
     return whole
+
+
+def limit_in_words(budget: float | None, hours: float | None) -> str:
+    """Empty if there is none."""
+    return " or ".join(
+        filter(None, [units.dollars(budget) if budget else "", f"{hours:g} h" if hours else ""])
+    )

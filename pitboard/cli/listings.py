@@ -1,5 +1,6 @@
-"""One reading of hosts, jobs, prices or instances."""
+"""One reading of hosts, jobs, prices, instances or leftovers."""
 
+import contextlib
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -7,7 +8,10 @@ from typing import Any
 
 from pitboard.backends.cockpit import Cockpit
 from pitboard.backends.model import units
+from pitboard.backends.model.cost import limit_in_words
 from pitboard.backends.model.host import Host
+from pitboard.backends.model.offer import Offer
+from pitboard.backends.model.problem import Problem
 from pitboard.backends.model.reading import Reading
 from pitboard.cli.terminal import complain, print_json, print_table, say
 
@@ -82,11 +86,31 @@ async def prices(cockpit: Cockpit, arguments: Namespace) -> None:
     days = cockpit.config.spot_days if arguments.days is None else arguments.days
     reading = await cockpit.market.account.prices(arguments.types, arguments.regions, days)
     _vet(reading)
+    offers = {}
+    with contextlib.suppress(Problem):
+        found = await cockpit.market.account.offers(arguments.types, arguments.regions)
+        offers = {(offer.type, offer.region): offer for each in found.values() for offer in each.value}
+    rows = [
+        (each, offers.get((each.type, each.region), Offer(each.type, each.region))) for each in reading.value
+    ]
     if arguments.json:
-        print_json([history.to_json() | {"stale": reading.stale} for history in reading.value])
+        print_json([offer.to_json() | each.to_json() | {"stale": reading.stale} for each, offer in rows])
         return
     print_table(
-        ["TYPE", "ZONE", "NOW", "LOWEST", "HIGHEST", "MEAN", "ON-DEMAND", "SAVING"],
+        [
+            "TYPE",
+            "ZONE",
+            "NOW",
+            "LOWEST",
+            "HIGHEST",
+            "MEAN",
+            "ON-DEMAND",
+            "SAVING",
+            "VCPUS",
+            "GPU",
+            "VRAM",
+            "INTERRUPTED",
+        ],
         (
             [
                 *(each.type, each.zone),
@@ -95,30 +119,56 @@ async def prices(cockpit: Cockpit, arguments: Namespace) -> None:
                     for price in (each.current, each.min, each.max, each.mean, each.on_demand)
                 ),
                 units.whole(each.saving and each.saving * 100, "%"),
+                *(units.whole(offer.vcpus), offer.gpu_label or units.DASH, units.size(offer.vram)),
+                offer.interruptions or units.DASH,
             ]
-            for each in reading.value
+            for each, offer in rows
         ),
     )
 
 
 async def instances(cockpit: Cockpit, arguments: Namespace) -> None:
-    reading = await cockpit.market.account.instances(arguments.regions)
+    reading = await cockpit.market.account.instances(arguments.regions or await cockpit.market.regions())
     _vet(reading)
     if arguments.json:
         print_json([instance.to_json() | {"stale": reading.stale} for instance in reading.value])
         return
     print_table(
-        ["ID", "NAME", "TYPE", "ZONE", "STATE", "MARKET", "UP", "AN HOUR", "SO FAR"],
+        ["ID", "NAME", "TYPE", "ZONE", "STATE", "MARKET", "UP", "AN HOUR", "SO FAR", "LIMIT"],
         (
             [
-                *(each.id, each.name or units.DASH, each.type, each.zone or each.region, each.state),
+                *(each.id, each.name or units.DASH, each.type, each.zone or each.region),
+                each.state + (f" ({each.stopped_by})" if each.stopped_by else ""),
                 "spot" if each.spot else "on-demand",
-                *(
-                    units.duration(each.uptime(time.time())),
-                    units.dollars(each.hourly_cost, 3),
-                    units.dollars(each.cost),
-                ),
+                units.duration(each.uptime(time.time())),
+                units.dollars(each.whole_hourly_cost, 3),
+                _estimate(each.cost if each.spent is None else each.spent),
+                limit_in_words(each.budget, each.hours) or units.DASH,
             ]
             for each in reading.value
         ),
     )
+
+
+def _estimate(dollars: float | None) -> str:
+    return ("" if dollars is None else "~") + units.dollars(dollars)
+
+
+async def leftovers(cockpit: Cockpit, arguments: Namespace) -> None:
+    reading = await cockpit.market.read_leftovers(arguments.regions)
+    _vet(reading)
+    if arguments.json:
+        print_json([each.to_json() for each in reading.value])
+    elif not reading.value:
+        say("Nothing is left over.")
+    else:
+        print_table(
+            ["KIND", "ID", "NAME", "REGION", "SIZE", "A MONTH", "SWEEP", "WHY"],
+            (
+                [
+                    *(each.kind, each.id, each.name or units.DASH, each.region, units.size(each.size)),
+                    *(_estimate(each.monthly_cost), "clears" if each.clearable else "keeps", each.note),
+                ]
+                for each in reading.value
+            ),
+        )

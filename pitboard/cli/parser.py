@@ -129,7 +129,9 @@ def build() -> Parser:
     prices.add_argument("types", nargs="+", metavar="TYPE")
     prices.add_argument("--days", type=int, metavar="N", help="1 to 90; by default 7")
     instances = command("instances", listings.instances, "list EC2 instances", "pitboard instances", False)
-    for parser in (prices, instances):
+    text = "list what bills while nothing runs, with its monthly cost"
+    leftovers = command("leftovers", listings.leftovers, text, "pitboard leftovers", False)
+    for parser in (prices, instances, leftovers):
         parser.add_argument("--region", action="append", default=[], dest="regions", metavar="R")
     return top
 

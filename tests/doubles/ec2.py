@@ -409,10 +409,10 @@ def aws(aws_prices, start_moto):
     return aws_prices
 
 
-def furnish(double, now):
-    """Invented prices and instances, enough to fill the screen."""
+def furnish_prices(double, now):
     dice = random.Random(1)
     listed = {"g4dn.xlarge": 0.526, "g4dn.2xlarge": 0.752, "g5.xlarge": 1.006, "g6.xlarge": 0.805}
+    listed["c5.4xlarge"] = 0.68
     for region in (REGION, "us-east-2", "eu-north-1"):
         for type, on_demand in listed.items():
             double.set_on_demand(type, on_demand, region)
@@ -422,6 +422,11 @@ def furnish(double, now):
                     steps.append((at, f"{price:.4f}"))
                     at, price = at + dice.uniform(3, 14) * 3600, price * dice.uniform(0.98, 1.02)
                 double.add_prices(type, region + letter, steps)
+
+
+def furnish(double, now):
+    """Invented prices and instances, enough to fill the screen."""
+    furnish_prices(double, now)
     double.run_instance("g4dn.2xlarge", "racer", spot=True)
     double.run_instance("g5.xlarge", "notebook", f"{REGION}b")
     double.stop_instance(double.run_instance("g4dn.xlarge", "parked"))

@@ -1,0 +1,126 @@
+"""Where a launch can go, in the order to try, and what each place costs. It changes nothing."""
+
+import contextlib
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from pitboard.backends.aws import quotas
+from pitboard.backends.aws.problems import UnknownType
+from pitboard.backends.aws.region import Region
+from pitboard.backends.aws.tags import Record
+from pitboard.backends.model import cost
+from pitboard.backends.model.offer import Offer
+from pitboard.backends.model.problem import Problem
+from pitboard.backends.model.rental import Choice, Order
+
+DEEPEST_DISCOUNT = 0.9  # Spot is at most this far below on-demand
+
+
+@dataclass
+class Chooser:
+    region: Region
+    warnings: list[str] = field(default_factory=list)
+    quota: str | None = None  # in words, for the first type that fits
+
+    async def offers(self, types: Sequence[str]) -> list[Offer]:
+        offers: list[Offer] = []
+        for part, reading in (await self.region.account.offers(types, [self.region.name])).items():
+            if isinstance(reading.problem, UnknownType):
+                raise reading.problem
+            if reading.problem:
+                self.warnings.append(f"nothing is known about {part.type}: {reading.problem}")
+            offers += reading.value or [Offer(part.type, part.region)]
+        if len({offer.architecture for offer in offers} - {None}) > 1:
+            raise Problem("one image cannot run on all these types", "list only x86 types, or only Arm ones")
+        return offers
+
+    async def subnets(self, subnet: str | None, zone: str | None) -> list[Record]:
+        found = await self.region.items(
+            "ec2:DescribeSubnets", "Subnets", **({"SubnetIds": [subnet]} if subnet else {})
+        )
+        found = [
+            each for each in found if (each["SubnetId"] == subnet if subnet else each.get("DefaultForAz"))
+        ]
+        if not found:
+            lacking = f"subnet {subnet}" if subnet else "default VPC"
+            raise Problem(f"{self.region.name} has no {lacking}", "name one of its subnets with --subnet")
+        if subnet and not found[0].get("MapPublicIpOnLaunch"):
+            self.warnings.append(f"{subnet} gives no public address, so you need a route to the private one")
+        zones = sorted(each["AvailabilityZone"] for each in found)
+        if zone and zone not in zones:
+            raise Problem(f"there is no subnet to use in {zone}", f"choose from {', '.join(zones)}")
+        return [each for each in found if zone in (None, each["AvailabilityZone"])]
+
+    async def choices(
+        self, order: Order, offers: Sequence[Offer], subnets: Sequence[Record], leaving: Collection[str] = ()
+    ) -> list[Choice]:
+        """Each type in turn, and within a type the cheapest zone first."""
+        choices: list[Choice] = []
+        refusals = []
+        for offer in offers:
+            try:
+                await self._check_quota(order, offer, leaving)
+                choices += await self._zones(order, offer, subnets)
+            except Problem as problem:
+                refusals.append(problem)
+        if not choices:
+            raise refusals[0]
+        self.warnings += [f"left out: {problem}" for problem in refusals]
+        return choices
+
+    async def _check_quota(self, order: Order, offer: Offer, leaving: Collection[str]) -> None:
+        try:
+            quota = await quotas.read(self.region, offer.type, order.spot, leaving)
+        except Problem as problem:
+            self.warnings.append(f"the quota for {offer.type} is unknown: {problem.message}")
+            return
+        needed = (offer.vcpus or 0) * order.count
+        words = f"{quota} is {quota.vcpus} vCPUs, with {quota.used} in use"
+        if quota.used + needed > quota.vcpus:
+            raise Problem(
+                f"{order.count} × {offer.type} needs {needed} vCPUs, but {words}", quota.cure(needed)
+            )
+        self.quota = self.quota or f"{words}; this takes {needed or 'an unknown number'}"
+
+    async def _zones(self, order: Order, offer: Offer, subnets: Sequence[Record]) -> list[Choice]:
+        sold = await self._sold_in(offer.type)
+        subnets = [each for each in subnets if not sold or each["AvailabilityZone"] in sold]
+        if not subnets:
+            raise Problem(f"{offer.type} is not sold there", f"it is sold in {', '.join(sorted(sold))}")
+        prices, fallback, guessed = await self._prices(offer.type, order.spot)
+        choices = []
+        for subnet in subnets:
+            zone = subnet["AvailabilityZone"]
+            price = prices.get(zone, fallback)
+            hourly = price and cost.whole_hourly(price, order.disk)
+            guess = guessed and zone not in prices
+            choices.append(Choice(offer.type, zone, subnet["SubnetId"], hourly, guess, offer.vcpus))
+        return sorted(choices, key=lambda each: (each.guessed, each.hourly or math.inf, each.zone))
+
+    async def _sold_in(self, type: str) -> set[str]:
+        """Empty if unknown, and then a zone that lacks the type says so when it is tried."""
+        with contextlib.suppress(Problem):
+            offerings = await self.region.items(
+                "ec2:DescribeInstanceTypeOfferings",
+                "InstanceTypeOfferings",
+                LocationType="availability-zone",
+                Filters=[{"Name": "instance-type", "Values": [type]}],
+            )
+            return {each["Location"] for each in offerings if each.get("InstanceType") == type}
+        return set()
+
+    async def _prices(self, type: str, spot: bool) -> tuple[dict[str, float], float | None, bool]:
+        """By zone, then the price of any other zone, and whether that one is only a ceiling."""
+        account, region = self.region.account, self.region.name
+        listed = await account.list_price(type, region)
+        if listed.value and not spot:
+            return {}, listed.value, False
+        reading = await account.prices([type], [region], days=1)
+        prices = {history.zone: history.current for history in reading.value}
+        if reading.problem:
+            self.warnings.append(f"Spot prices are old or unknown: {reading.problem}")
+        if spot:
+            return prices, listed.value or max(prices.values(), default=None), True
+        self.warnings += listed.warnings
+        return {}, min(prices.values()) / (1 - DEEPEST_DISCOUNT) if prices else None, True

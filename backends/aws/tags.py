@@ -1,0 +1,34 @@
+"""The tags by which everything that we make is found again, even with no local record."""
+
+from collections.abc import Mapping
+from typing import Any
+
+RENTAL = "pitboard:rental"
+NAME = "pitboard:name"
+COUNT = "pitboard:count"
+DISK = "pitboard:disk"
+TOKEN = "pitboard:token"
+PURPOSE = "pitboard:purpose"  # of an image or a snapshot: MOVING or KEPT
+MOVING, KEPT = "move", "kept"
+
+Record = dict[str, Any]  # anything as boto3 describes it
+
+
+def read(record: Mapping[str, Any]) -> dict[str, str]:
+    return {tag.get("Key"): tag.get("Value") for tag in record.get("Tags") or ()}
+
+
+def rental_of(record: Mapping[str, Any]) -> str | None:
+    return read(record).get(RENTAL)
+
+
+def of(rental_id: str, name: str) -> dict[str, str]:
+    return {"Name": name, RENTAL: rental_id, NAME: name}
+
+
+def listed(tags: Mapping[str, str]) -> list[Record]:
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
+
+
+def at_creation(tags: Mapping[str, str], *kinds: str) -> list[Record]:
+    return [{"ResourceType": kind, "Tags": listed(tags)} for kind in kinds]

@@ -1,0 +1,254 @@
+"""Rented instances as hosts: taking them in, keeping their limits true, and remembering their jobs."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pitboard.backends.aws import rentals
+from pitboard.backends.following import Following
+from pitboard.backends.hosts import last_known, ssh_config
+from pitboard.backends.hosts.fleet import Fleet
+from pitboard.backends.hosts.link import Json
+from pitboard.backends.hosts.station import Station
+from pitboard.backends.market import Market
+from pitboard.backends.model import cost
+from pitboard.backends.model.host import HostAddress
+from pitboard.backends.model.instance import Instance
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.price import DAY, HOUR
+from pitboard.backends.model.problem import Problem, Unreachable
+from pitboard.backends.model.rental import Member, Rental
+
+LISTED_FOR = 30 * DAY  # After that, the jobs of an ended rental show only when its host is named.
+CORRECT_EVERY = 300.0
+MISSING_AFTER = 120.0  # AWS may not describe an instance that is younger
+TICK = 2.0
+
+
+def _archive(rental: Rental, member: Member) -> str:
+    """Not the host's name alone, which the next rental may take."""
+    return f"{member.host}~{rental.id}"
+
+
+class PastHost(Station):
+    """An instance that has gone. Its jobs are as last seen, and their logs come from the mirrors."""
+
+    def __init__(self, name: str, archive: str, fleet: Fleet) -> None:
+        super().__init__(HostAddress(name), fleet.connector, lambda: None)
+        self._past = [replace(job, host=name) for job in last_known.load(archive).values()]
+
+    def jobs(self) -> list[Job]:
+        return list(self._past)
+
+    async def ask(self, verb: str, request: Mapping[str, Any] | None = None) -> tuple[Json, bytes]:
+        raise Unreachable(f"the instance {self.name} has gone", "only what was copied from it is left")
+
+    async def read_jobs(self) -> None:
+        pass
+
+    async def watch(self) -> None:
+        pass
+
+
+class Tenancy:
+    def __init__(self, fleet: Fleet, market: Market, following: Following) -> None:
+        self._fleet, self._market, self._following = fleet, market, following
+        self._offered: set[str] = set()  # instance ids; one that the user has since forgotten stays so
+
+    def instance(self, member: Member) -> Instance | None:
+        return next((each for each in self._market.instances.value if each.id == member.id), None)
+
+    # Hosts
+
+    def include(self, names: Sequence[str], usual: bool) -> list[str]:
+        """Takes in the past hosts that are wanted, and returns the other names, with groups spelt out."""
+        live = rentals.live()
+        present = [member.host for rental in live for member in rental.members if not member.gone]
+        groups = {rental.name: rental.order.hosts for rental in live if rental.members}
+        names = [host for name in names for host in groups.get(name, [name])]
+        past = [
+            (rental, member)
+            for rental in reversed([*rentals.ended(), *live])
+            for member in rental.members
+            if member.gone
+        ]
+        taken = {*present, *self._fleet.configured}
+        taken |= set(ssh_config.aliases(self._fleet.connector.ssh_config) if past else ())
+        for rental, member in past:
+            name = _archive(rental, member) if member.host in taken else member.host
+            taken.add(name)
+            recent = time.time() - (rental.ended or math.inf) < LISTED_FOR
+            if (name in names or (usual and recent)) and name not in self._fleet.stations:
+                self._fleet.stations[name] = PastHost(name, _archive(rental, member), self._fleet)
+        return [*(present if usual else []), *names]
+
+    async def take_in(self, rental: Rental) -> list[Station]:
+        """Its members as hosts, in place of any past hosts of the same names."""
+        members = [member for member in rental.members if not member.gone]
+        for member in members:
+            self._offered.add(member.id)
+            if isinstance(self._fleet.stations.get(member.host), PastHost):
+                await self._fleet.drop(member.host)
+                self._fleet.station(member.host)
+                self.include([], usual=True)
+        return [self._fleet.station(member.host) for member in members]
+
+    def price_hosts(self) -> None:
+        instances = self._market.instances.value
+        rented = {member.host: member for rental in rentals.live() for member in rental.members}
+        for name, station in self._fleet.stations.items():
+            if name not in rented:
+                station.recognise(instances)
+            elif instance := self.instance(rented[name]):
+                rate = instance.whole_hourly_cost if instance.billing else station.host.hourly_cost
+                station.host = replace(station.host, instance=instance.id, hourly_cost=rate)
+
+    async def save_logs(self, station: Station) -> None:
+        await station.read_jobs()
+        for job in station.jobs():
+            follower = self._following.follower(job)
+            while await follower.pull():
+                pass
+        last_known.save(station.name, {job.id: job for job in station.jobs()})
+
+    async def retire(self, rental: Rental, member: Member, state: str, note: str) -> None:
+        """Its instance has gone, so whatever was running there has ended."""
+        watched = member.host in self._fleet.stations
+        await self._fleet.drop(member.host)
+        if jobs := last_known.load(member.host):
+            ended = {
+                id: replace(job, alive=False)
+                if job.over
+                else replace(job, state=state, note=note, alive=False, ended=time.time())
+                for id, job in jobs.items()
+            }
+            last_known.save(_archive(rental, member), ended)
+            last_known.save(member.host, {})
+        with contextlib.suppress(Problem):  # Another cockpit has closed the record.
+            rentals.update(rental.id, lambda now: now.with_member(member.host, gone=True))
+        if watched:
+            self._fleet.stations[member.host] = PastHost(member.host, _archive(rental, member), self._fleet)
+
+    async def notice_the_gone(self) -> None:
+        """Instances that were ended by somebody else, or by another cockpit."""
+        for rental in rentals.live():
+            for member in rental.members:
+                station = self._fleet.stations.get(member.host)
+                if station and not isinstance(station, PastHost) and await self._has_gone(rental, member):
+                    instance = self.instance(member)
+                    state = "interrupted" if instance and instance.stopped_by == "interrupted" else "lost"
+                    await self.retire(rental, member, state, "its instance was terminated")
+
+    async def _has_gone(self, rental: Rental, member: Member) -> bool:
+        reading = self._market.instances
+        if member.gone or rental.move:
+            return member.gone
+        if instance := self.instance(member):
+            return instance.state == "terminated"
+        if reading.stale or (reading.at or 0) < rental.stays[-1].since + MISSING_AFTER:
+            return False
+        # With another profile, it would only be out of sight.
+        return rental.account in (None, await self._market.region(rental.order.region).owner())
+
+    # Limits
+
+    async def correct(self, rental_id: str, host: str, read_only: bool = False) -> Json:
+        """Learn when it ran, and tell its timer how long the money left will last. Returns its account."""
+        station = self._fleet.station(host)
+        status, _ = await station.ask("rental")
+        if not (status and (member := rentals.load(rental_id).member(host))):
+            return {}
+        try:
+            used = float(status["used_seconds"])
+            spans = member.ran(*((float(start), float(end)) for start, end in status["spans"]))
+        except (KeyError, TypeError, ValueError):
+            raise Problem(f"{host} gave an unreadable account of its running time") from None
+        seen = {"spans": tuple(spans), "used": used, "limit": status.get("limit_seconds")}
+        rental = rentals.update(rental_id, lambda now: now.with_member(host, **seen))
+        # Past the limit, only the user may buy more time; the margin that is left over may not.
+        if read_only or (status.get("over_limit") and not member.outdated):
+            return status
+        if rental.budget is not None:
+            await self._market.read_instances()
+            rental = rentals.load(rental_id)  # The user may have changed the limit meanwhile.
+        limit, before = self.limit_for(rental, member, used), status.get("limit_seconds")
+        if limit != before and (
+            limit is None or before is None or member.outdated or abs(limit - before) > 1
+        ):
+            await station.ask("set_limit", {"limit_seconds": limit})
+        else:
+            limit = before
+        rentals.update(
+            rental_id,
+            lambda now: (
+                now.with_member(host, limit=limit, outdated=False)
+                if (now.budget, now.hours) == (rental.budget, rental.hours)
+                else now
+            ),
+        )
+        return {**status, "limit_seconds": limit}
+
+    def limit_for(self, rental: Rental, member: Member, used: float) -> float | None:
+        instance, assumed = self.instance(member), rental.stays[-1].choice.hourly
+        rate = (instance.whole_hourly_cost if instance and instance.billing else None) or assumed
+        spent = instance.spent if instance and not self._market.instances.stale else None
+        if spent is None:
+            rate = max(rate or 0, assumed or 0)
+            spent = used * rate / HOUR
+        if rental.share is not None and not rate:  # A budget that cannot be priced must not lift the limit.
+            return min(filter(None, [member.limit, rental.hours and rental.hours * HOUR]), default=None)
+        left = None if rental.share is None else rental.share - spent
+        return cost.limit_seconds(left, rental.hours, rate, used)
+
+    def _connected(self) -> list[tuple[Rental, Member]]:
+        return [
+            (rental, member)
+            for rental in rentals.live()
+            for member in rental.members
+            if (station := self._fleet.stations.get(member.host)) and station.reachable
+        ]
+
+    async def tend(self, read_only: bool) -> None:
+        """After one reading of the hosts."""
+        await self.notice_the_gone()
+        for rental, member in self._connected():
+            with contextlib.suppress(Problem):  # The timer keeps the limit that it has.
+                await self.correct(rental.id, member.host, read_only)
+
+    async def watch(self, read_only: bool, on_change: Callable[[], None]) -> None:
+        corrected: dict[str, float] = {}
+        known: dict[str, Rental] = {}
+        while True:
+            before = dict(self._fleet.stations)
+            with contextlib.suppress(Problem):
+                await self._follow_records(known)
+                await self.notice_the_gone()
+            if before != self._fleet.stations:
+                on_change()
+            connected = self._connected()
+            corrected = {member.id: corrected.get(member.id, -math.inf) for _, member in connected}
+            for rental, member in connected:
+                if time.monotonic() - corrected[member.id] > (TICK * 5 if member.outdated else CORRECT_EVERY):
+                    corrected[member.id] = time.monotonic()
+                    with contextlib.suppress(Problem):
+                        await self.correct(rental.id, member.host, read_only)
+            await asyncio.sleep(TICK)
+
+    async def _follow_records(self, known: dict[str, Rental]) -> None:
+        """Other commands rent and end instances while a cockpit is open."""
+        live = {rental.id: rental for rental in rentals.live()}
+        for rental in [known.pop(id) for id in known.keys() - live.keys()]:
+            for member in rental.members:
+                if member.host in self._fleet.stations:
+                    await self._fleet.drop(member.host)
+                    past = PastHost(member.host, _archive(rental, member), self._fleet)
+                    self._fleet.stations[member.host] = past
+        known.update(live)
+        for rental in live.values():
+            if {member.id for member in rental.members if not member.gone} - self._offered:
+                await self.take_in(rental)
+                self._market.refresh()
