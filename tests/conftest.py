@@ -16,7 +16,12 @@ def home(tmp_path_factory, monkeypatch):
     """A scratch home with no AWS set up, from which nothing outside loopback can be reached."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("AWS_", "XDG_", "SSH_", "CUDA_")) or name in ("NO_COLOR", "TMUX"):
+        if name.startswith(("AWS_", "XDG_", "SSH_", "CUDA_")) or name in (
+            "NO_COLOR",
+            "TMUX",
+            "COLUMNS",
+            "LINES",
+        ):
             monkeypatch.delenv(name)
     report = tmp_path_factory.mktemp("guard") / "outside"
     monkeypatch.setenv("HOME", str(folder))

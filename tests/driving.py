@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import time
@@ -10,7 +11,7 @@ import time
 import psutil
 
 PITBOARD = (sys.executable, "-m", "pitboard")
-PATIENCE = 90
+PATIENCE = float(os.environ.get("PITBOARD_TEST_PATIENCE", 90))  # seconds to wait for anything
 
 
 def cli(*words, status=0, **options):

@@ -3,21 +3,34 @@
 from typing import TYPE_CHECKING
 
 from pitboard.backends.actions import ADD_HOST, INCREMENT, LAUNCH
-from pitboard.backends.actions.action import Action, Risk, Values
+from pitboard.backends.actions.action import Action, Report, Risk, Values
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem
-from pitboard.tui.dialogs.action_forms import AddHostForm, IncrementForm, LaunchForm
+from pitboard.tui.dialogs.action_form import ActionForm
 from pitboard.tui.dialogs.confirm import Confirmation
+from pitboard.tui.dialogs.host_form import AddHostForm
+from pitboard.tui.dialogs.job_forms import IncrementForm, LaunchForm
 from pitboard.tui.outside import hand_over
 from pitboard.tui.selection import Selection
 
 if TYPE_CHECKING:
     from pitboard.tui.app import CockpitApp
 
+OWN_FORMS = {LAUNCH.name: LaunchForm, INCREMENT.name: IncrementForm, ADD_HOST.name: AddHostForm}
+# On the screen nothing blocks: Esc leaves long work to go on by itself.
+NOT_ASKED = ("no_wait",)
+
 
 def begin(app: "CockpitApp", action: Action, selection: Selection) -> None:
-    async def carry_out(plan: Plan) -> None:
-        outcome = await app.cockpit.run(action, plan)
+    async def carry_out(plan: Plan, report: Report = lambda *_: None) -> None:
+        def progress(stage: str, share: float | None) -> None:
+            app.under_way[plan.command] = stage if share is None else f"{stage} {share:.0%}"
+            report(stage, share)
+
+        try:
+            outcome = await app.cockpit.run(action, plan, progress)
+        finally:
+            app.under_way.pop(plan.command, None)
         if outcome.hand_over:
             hand_over(app, outcome.hand_over)
             return
@@ -35,18 +48,17 @@ def begin(app: "CockpitApp", action: Action, selection: Selection) -> None:
     try:
         if objection := selection.objection(action):
             raise objection
-        if action is ADD_HOST:
-            app.push_screen(AddHostForm(selection, carry_out))
-        elif action is INCREMENT:
-            app.push_screen(IncrementForm(selection, carry_out))
-        elif action is LAUNCH:
-            app.push_screen(LaunchForm(selection, carry_out))
+        if form := OWN_FORMS.get(action.name):
+            app.push_screen(form(selection, carry_out))
+            return
+        # The subject itself is held, so rows moving underneath cannot change the victim.
+        values = selection.values_for(action)
+        options = [option for option in action.options if option.name not in NOT_ASKED]
+        if options or action.risk is Risk.DESTROYS:
+            app.push_screen(ActionForm(action, selection, carry_out, options, {"": values}))
+        elif action.risk is Risk.ADDS:
+            app.run_worker(at_once(values))
         else:
-            # The job itself is held, so rows moving underneath cannot change the victim.
-            values = {"job": selection.job} if action.subject == "job" else {"host": selection.open_host()}
-            if action.risk is Risk.STOPS:
-                app.push_screen(Confirmation(app.cockpit, action, values, carry_out))
-            else:
-                app.run_worker(at_once(values))
+            app.push_screen(Confirmation(app.cockpit, action, values, carry_out))
     except Problem as problem:
         app.tell(problem)

@@ -14,15 +14,18 @@ from pitboard.backends.model.problem import Problem
 from pitboard.backends.model.run import Run
 from pitboard.tui.board import Board
 from pitboard.tui.frame import Frame
+from pitboard.tui.keys import app_keys
 from pitboard.tui.panes import compare as compare_pane
 from pitboard.tui.panes.host_details import GpuHistoryPane, HostDetailsPane
 from pitboard.tui.panes.hosts import HostsPane
 from pitboard.tui.panes.instances import InstancesPane
 from pitboard.tui.panes.jobs import JobsPane
+from pitboard.tui.panes.leftovers import LeftoversPane
 from pitboard.tui.panes.spot import PriceChartPane, PricesPane
 from pitboard.tui.panes.summary import summary
 from pitboard.tui.selection import Selection
 from pitboard.tui.widgets.bars import KeyBar, TitleBar
+from pitboard.tui.widgets.table import Table
 
 TABS = ("Overview", "Jobs", "Hosts", "Spot", "Instances", "Compare")
 DAYS = (1, 7, 30, 90)
@@ -32,16 +35,7 @@ JOB_PANES = ("jobs", "job", "log", "curves")
 
 class CockpitApp(Frame):
     BINDINGS = [
-        *(
-            Binding(
-                action.key,
-                f"act({action.name!r})",
-                action.title,
-                show=action.subject != "host",
-                tooltip=action.help,
-            )
-            for action in ACTIONS.values()
-        ),
+        *app_keys(),
         *(
             Binding(str(number), f"tab({tab.lower()!r})", tab, show=False)
             for number, tab in enumerate(TABS, 1)
@@ -56,19 +50,24 @@ class CockpitApp(Frame):
     def __init__(self, cockpit: Cockpit, compare: Sequence[str] = (), target: Target | None = None) -> None:
         super().__init__(cockpit, "compare" if compare else "overview")
         self.snapshot = cockpit.snapshot()
-        self.hosts, self.jobs, self.instances, self.prices = (
-            HostsPane(),
-            JobsPane(),
-            InstancesPane(),
-            PricesPane(),
-        )
+        self.under_way: dict[str, str] = {}  # the stage of each long action, by its command line
+        self.hosts, self.jobs, self.prices = HostsPane(), JobsPane(), PricesPane()
+        self.instances, self.leftovers = InstancesPane(), LeftoversPane()
         self.host, self.history = HostDetailsPane(id="host"), GpuHistoryPane(id="history")
         self.price_chart, self.compare = PriceChartPane(self.prices), compare_pane.ComparePane()
         self.jobs.marked, self.compare.target = list(compare), target
         self.title_bar = TitleBar()
         self.key_bar = KeyBar(lambda binding: self.selection().allows(binding.key))
         self.board = Board(
-            *(self.hosts, self.host, self.history, self.prices, self.price_chart, self.instances),
+            *(
+                self.hosts,
+                self.host,
+                self.history,
+                self.prices,
+                self.price_chart,
+                self.instances,
+                self.leftovers,
+            ),
             *(self.jobs, self.details, self.compare, self.log_pane, self.metrics, self.curves, self.gpu_use),
         )
 
@@ -86,6 +85,7 @@ class CockpitApp(Frame):
             job=job if self.board.places.keys() & set(JOB_PANES) and self.view != "compare" else None,
             host=job.host if job and on_job else item.host.name if item else LOCAL,
             instance=self.instances.selected if pane == "instances" else None,
+            price=self.prices.selected if self.board.places.keys() & {"prices", "price-chart"} else None,
         )
 
     def show_panes(self) -> None:
@@ -96,13 +96,15 @@ class CockpitApp(Frame):
         self.prices.update(snapshot, every_zone=self.view == "spot")
         self.price_chart.update(snapshot)
         self.instances.update(snapshot, roomy=self.view == "instances")
+        self.leftovers.update(snapshot)
         self.jobs.update(snapshot)
         self._show_runs()
-        self.title_bar.show(TABS, self.home_view.title(), summary(snapshot, self.cockpit.read_only))
+        self.title_bar.show(
+            TABS, self.home_view.title(), summary(snapshot, self.cockpit.read_only, self.under_way.values())
+        )
         width = self.size.width - 4
         needs = {
-            str(table.id): table.wanted_height
-            for table in (self.hosts, self.jobs, self.instances, self.prices, self.compare)
+            name: pane.wanted_height for name, pane in self.board.panes.items() if isinstance(pane, Table)
         }
         needs |= {"job": len(self.details.rows(width)), "host": len(self.host.rows(width))}
         self.board.arrange_view(
@@ -118,14 +120,10 @@ class CockpitApp(Frame):
         self.cockpit.follow(snapshot, {each.id for each in [*shown, *filter(None, [job])]})
         run = snapshot.runs.get(job.id, NOTHING_READ) if job else NOTHING_READ
         self.details.update(job, run, snapshot.now)
-        empty = (
-            "The selected job's log appears here."
-            if job is None
-            else "Fetching the log…"
-            if job.log_size
-            else "No output."
-        )
-        self.log_pane.update(job.name if job else None, run, empty)
+        if job:
+            self.log_pane.update(job.name, run, "Fetching the log…" if job.log_size else "No output.")
+        else:
+            self.log_pane.update(None, run, "The selected job's log appears here.")
         chains = [snapshot.chain(each) for each in charted]
         if self.home_view == "compare":
             self.curves.update(chains, compare_pane.EMPTY, self.compare.update(chains, self.metrics))

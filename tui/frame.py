@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
@@ -14,6 +14,7 @@ from pitboard.backends.model.problem import Problem
 from pitboard.themes import STYLESHEET
 from pitboard.tui.board import Board
 from pitboard.tui.dialogs.prompter import DialogPrompter
+from pitboard.tui.key_order import OrderedKeys
 from pitboard.tui.look import LOOK
 from pitboard.tui.panes.curves import CurvesPane
 from pitboard.tui.panes.job_details import JobDetailsPane
@@ -26,7 +27,7 @@ from pitboard.tui.widgets.table import Table
 SHORTEST_GAP = 0.4  # seconds between two updates that no key asked for
 
 
-class Frame(App[None], inherit_bindings=False):
+class Frame(OrderedKeys):
     CSS_PATH = STYLESHEET
     AUTO_FOCUS = None
     BINDINGS = [

@@ -70,8 +70,13 @@ def hosts(area: Region, needs: Needs) -> Places:
 
 
 def spot(area: Region, needs: Needs) -> Places:
-    table, chart = _stack(area, [_height(needs, "prices", area.height * 0.42)])
+    table, chart = _stack(area, [_height(needs, "prices", area.height * 0.46)])
     return {"prices": table, "price-chart": chart}
+
+
+def instances(area: Region, needs: Needs) -> Places:
+    table, leftovers = area.split_horizontal(-_height(needs, "leftovers", area.height * 0.5))
+    return {"instances": table, "leftovers": leftovers}
 
 
 def curves(area: Region, needs: Needs) -> Places:
@@ -100,7 +105,7 @@ VIEWS: dict[str, Callable[[Region, Needs], Places]] = {
     "jobs": jobs,
     "hosts": hosts,
     "spot": spot,
-    "instances": lambda area, needs: {"instances": area},
+    "instances": instances,
     "compare": compare,
     "log": lambda area, needs: {"log": area},
     "curves": curves,

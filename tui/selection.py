@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from pitboard.backends.actions import ACTIONS
-from pitboard.backends.actions.action import Action
+from pitboard.backends.actions.action import Action, Values
 from pitboard.backends.cockpit import READ_ONLY, Cockpit
 from pitboard.backends.model.instance import Instance
 from pitboard.backends.model.job import Job
+from pitboard.backends.model.price import PriceHistory
 from pitboard.backends.model.problem import Problem
 
 NO_JOB = Problem("no job is selected", "2 shows the jobs, and L launches one")
@@ -18,6 +19,7 @@ class Selection:
     job: Job | None  # only if it is on the screen
     host: str
     instance: Instance | None
+    price: PriceHistory | None
 
     def need_job(self) -> Job:
         if self.job is None:
@@ -29,7 +31,20 @@ class Selection:
             return READ_ONLY
         if action.subject == "job":
             return action.objection(self.job) if self.job else NO_JOB
+        if action.subject == "instance" and not self.instance:
+            return Problem("no instance is selected", "5 shows the instances")
+        if action.subject == "type" and not self.price:
+            return Problem("no instance type is selected", "4 shows the Spot prices")
         return None
+
+    def values_for(self, action: Action) -> Values:
+        if action.subject == "instance" and self.instance:
+            return {"instance": self.instance.subject}
+        if action.subject == "type" and self.price:
+            return {"type": self.price.type, "region": self.price.region}
+        if action.subject == "job":
+            return {"job": self.need_job()}
+        return {"host": self.open_host()} if action.subject == "host" else {}
 
     def allows(self, key: str) -> bool:
         if key == "exclamation_mark":

@@ -67,16 +67,16 @@ class Sshd:
     def flags(self):
         return "--ssh-config", str(self.ssh_config), "--host", self.name
 
-    def own_account(self, shell="/bin/bash", password=None):
-        """Change the login shell or password, in a copy of the account files that only this sshd sees."""
+    def own_account(self, shell="/bin/bash", password=None, name="root"):
+        """Change the login name, shell or password, in a copy of the account files that only this sshd sees."""
         needs.root("to give sshd account files of its own")
         digest = subprocess.check_output(
             [needs.program("openssl", "openssl"), "passwd", "-6", password or "unused"], text=True
         )
         (self.folder / "passwd").write_text(
-            f"root:x:0:0::{self.home}:{shell}\nsshd:x:105:65534::/run/sshd:/bin/false\n"
+            f"{name}:x:0:0::{self.home}:{shell}\nsshd:x:105:65534::/run/sshd:/bin/false\n"
         )
-        (self.folder / "shadow").write_text(f"root:{digest.strip()}:19000:0:99999:7:::\n")
+        (self.folder / "shadow").write_text(f"{name}:{digest.strip()}:19000:0:99999:7:::\n")
         self._accounts = [
             f"mount --bind {shlex.quote(str(self.folder / name))} /etc/{name}"
             for name in ("passwd", "shadow")

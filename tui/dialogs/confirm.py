@@ -52,4 +52,4 @@ class Confirmation(Question):
 
     def action_accept(self) -> None:
         if plan := self._plan:  # Nothing can be agreed to before it has been shown.
-            self.work(plan.summary, lambda: self._carry_out(plan))
+            self.work(plan.summary, lambda report: self._carry_out(plan, report))

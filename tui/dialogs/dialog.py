@@ -12,10 +12,12 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Button
 
+from pitboard.backends.actions.action import Report
 from pitboard.backends.logs.sanitise import plain
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem
 from pitboard.tui.look import LOOK
+from pitboard.tui.widgets.meter import meter
 from pitboard.tui.widgets.outside_text import ink, line_of
 from pitboard.tui.widgets.sheet import Sheet
 
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from pitboard.tui.frame import Frame
 
 T = TypeVar("T")
-CarryOut = Callable[[Plan], Awaitable[None]]
+CarryOut = Callable[[Plan, Report], Awaitable[None]]
 
 
 def plan_lines(plan: Plan) -> Iterator[Strip]:
@@ -41,6 +43,7 @@ class Note(Sheet, can_focus=False):
 
 
 class Dialog(ModalScreen[T | None]):
+    AUTO_FOCUS = "*"
     BINDINGS = [
         Binding("escape", "cancel", "Cancel"),
         Binding("down", "app.focus_next", show=False),
@@ -89,13 +92,26 @@ class Dialog(ModalScreen[T | None]):
         elif self in self.app.screen_stack:
             self.set_timer(0.2, lambda: self.close(result))
 
-    def work(self, doing: str, task: Callable[[], Awaitable[None]]) -> None:
+    def work(self, doing: str, task: Callable[[Report], Awaitable[None]]) -> None:
         """Run a task that outlives the dialog. A failure leaves all that was typed in place."""
         app = cast("Frame", self.app)
 
+        stages: list[str] = []
+
+        def report(stage: str, share: float | None) -> None:
+            if stage not in ("", *stages[-1:]):
+                stages.append(stage)
+            lines = [
+                ink(f"{doing}…", LOOK.strong),
+                *(line_of(ink(" ✓ ", LOOK.good), done) for done in stages[-6:-1]),
+            ]
+            bar = "" if share is None else line_of(" ", meter(share, 20), f" {share:.0%}")
+            lines += [line_of(ink(f" ● {now}", LOOK.busy), bar) for now in stages[-1:]]
+            self.note.show([*lines, line_of("Esc closes this; the work carries on.")])
+
         async def run() -> None:
             try:
-                await task()
+                await task(report)
             except Problem as problem:
                 self.working = False
                 self.note.show(problem_lines(problem)) if self in app.screen_stack else app.tell(problem)
@@ -104,5 +120,5 @@ class Dialog(ModalScreen[T | None]):
 
         if not self.working:
             self.working = True
-            self.note.show([ink(f"{doing}…", LOOK.busy), line_of("Esc closes this; the work carries on.")])
+            report("", None)
             app.run_worker(run())

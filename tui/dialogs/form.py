@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from textual.binding import Binding
-from textual.containers import Horizontal
+from textual.containers import Horizontal, VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Input, Label
 
@@ -23,6 +23,16 @@ def labelled(label: str, widget: Widget) -> Horizontal:
     return Horizontal(Label(label), widget, classes="field")
 
 
+def _field(option: Option) -> Input | Choice:
+    if option.is_switch:
+        return Choice(["no", "yes"], id=option.name, remark=option.help)
+    return Input(placeholder=option.help, id=option.name, compact=True, select_on_focus=False)
+
+
+class Fields(VerticalScroll, can_focus=False, inherit_bindings=False):
+    """Scrolls to the field with the focus, and leaves the arrow keys to the form."""
+
+
 class Form(Dialog[None]):
     BINDINGS = [Binding("enter", "accept", "Accept")]
     keys = "↑↓ fields · Enter accepts · Esc cancels"
@@ -37,14 +47,14 @@ class Form(Dialog[None]):
     ) -> None:
         super().__init__(title, verb)
         self.options, self._start, self._accept = options, values, accept
-        self.fields: dict[str, Input | Choice] = {
-            option.name: Input(placeholder=option.help, id=option.name, compact=True, select_on_focus=False)
-            for option in options
-        }
+        self.fields = {option.name: _field(option) for option in options}
         self._filled: dict[str, tuple[str, str]] = {}  # each field's real text, and what was shown for it
 
+    def rows(self) -> list[Widget]:
+        return [labelled(option.label, self.fields[option.name]) for option in self.options]
+
     def body(self) -> Iterable[Widget]:
-        return [*(labelled(option.label, self.fields[option.name]) for option in self.options), self.note]
+        return [Fields(*self.rows()), self.note]
 
     def on_mount(self) -> None:
         self.fill(self._start)
@@ -54,6 +64,8 @@ class Form(Dialog[None]):
             value, field = values.get(option.name), self.fields[option.name]
             written = option.write(value)
             text = shlex.join(written) if isinstance(value, list | tuple | Mapping) else "".join(written)
+            if written[:2] == ["bash", "-c"] and option.read(written[-1]) == written:
+                text = written[-1]  # as it was typed, so that words added to it reach the script
             # A script's lines are shown on one, in a way that can be undone.
             shown = plain(secrets.mask(text).replace("\n", "⏎"), LONGEST)
             self._filled[option.name] = text, shown

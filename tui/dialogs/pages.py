@@ -13,7 +13,7 @@ from pitboard.tui.dialogs.dialog import Dialog
 from pitboard.tui.look import LOOK
 from pitboard.tui.widgets.outside_text import ink, line_of
 
-KEY_WIDTH = 14
+KEY_WIDTH = 17
 
 
 class Page(Dialog[None]):
@@ -45,11 +45,12 @@ def _key_lines(app: App[None], bindings: Iterable[Binding]) -> Iterator[Strip]:
 def help_page(app: App[None]) -> Page:
     active = list(app.screen.active_bindings.values())
     here = [each.binding for each in active if each.node is app.focused]
+    here.sort(key=lambda binding: not binding.show)
     everywhere = [each.binding for each in active if each.node is app]
-    everywhere.sort(key=lambda binding: not binding.action.startswith("act("))
+    everywhere.sort(key=lambda binding: "act(" not in binding.action)
     everywhere.append(Binding("tab", "next", "Next pane"))
     lines = [
-        line_of("A capital changes something; lower case only looks. Jobs carry on when you quit."),
+        line_of("Capitals change things; lower case only looks. Jobs outlive the cockpit."),
         ink(""),
         ink("In this pane", LOOK.strong),
         *_key_lines(app, here),

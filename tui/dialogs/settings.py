@@ -52,7 +52,7 @@ class ExportForm(Form):
         super().__init__("Export the series", "Export", [option], {"file": f"{name}-series.csv"})
 
     def action_accept(self) -> None:
-        self.work("Reading every point", self._export)
+        self.work("Reading every point", lambda report: self._export())
 
     async def _export(self) -> None:
         path = Path(self.values()["file"] or "").expanduser().absolute()

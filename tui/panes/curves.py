@@ -1,6 +1,7 @@
 """The curves of one run or of several, and GPU use on the same axis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from textual.binding import Binding
 
@@ -88,9 +89,18 @@ class CurvesPane(ChartPane):
         self._shown, self._runs = shown, runs
         level = target[1] if target and target[0] in chosen else None
         placeholder = NO_AXIS[self.axis] if chosen else NO_CURVES if chains else empty
-        self.show(plot_of(chains, chosen, self.axis, level), placeholder)
+        plot, use = plot_of(chains, chosen, self.axis, level), plot_of(chains, [GPU_USE], self.axis)
+        if plot and use:  # One above the other, so they must cover the same stretch.
+            ends = [
+                end
+                for line in [*plot.lines, *use.lines]
+                if not line.reference
+                for end in (min(line.x), max(line.x))
+            ]
+            plot, use = (replace(each, x_range=(min(ends), max(ends))) for each in (plot, use))
+        self.show(plot, placeholder)
         self._gpu_use.caption(GPU_USE)
-        self._gpu_use.show(plot_of(chains, [GPU_USE], self.axis), NO_AXIS[self.axis])
+        self._gpu_use.show(use, NO_AXIS[self.axis])
 
     def action_metric(self, count: int) -> None:
         self._metrics.action_move(count)

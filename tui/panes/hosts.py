@@ -5,10 +5,10 @@ from typing import NamedTuple
 from textual.binding import Binding
 from textual.strip import Strip
 
-from pitboard.backends.actions import ACTIONS
 from pitboard.backends.model import units
 from pitboard.backends.model.host import Gpu, Host
 from pitboard.backends.model.snapshot import Snapshot
+from pitboard.tui.keys import action_keys
 from pitboard.tui.look import LOOK
 from pitboard.tui.widgets.meter import meter
 from pitboard.tui.widgets.outside_text import ink, line_of
@@ -17,12 +17,6 @@ from pitboard.tui.widgets.table import Column, Row, Table
 
 HOT = 85  # °C; most cards slow down soon after
 HISTORY = 60  # seconds in the row's sparkline
-# These work anywhere, but take a place in the footer only here.
-HOST_KEYS = [
-    Binding(action.key, f"app.act({action.name!r})", action.title, tooltip=action.help)
-    for action in ACTIONS.values()
-    if action.subject == "host"
-]
 
 
 class Item(NamedTuple):
@@ -61,20 +55,18 @@ def _host_figures(host: Host) -> list[Strip]:
     return parts
 
 
-def _users(gpu: Gpu) -> Strip:
+def _users(gpu: Gpu) -> list[Strip]:
+    """Who has the card, then what is holding it back."""
     others = dict.fromkeys(each.user or f"pid {each.pid}" for each in gpu.processes if not each.job)
-    parts = [*(ink(name, LOOK.accent) for name in gpu.jobs), *(ink(name, LOOK.muted) for name in others)]
-    return (
-        line_of(*[piece for part in parts for piece in (", ", part)][1:])
-        if parts
-        else line_of("free" * gpu.free)
-    )
+    names = [*(ink(name, LOOK.accent) for name in gpu.jobs), *(ink(name, LOOK.muted) for name in others)]
+    alarms = [*(gpu.throttle or ()), *(["ECC errors"] if gpu.ecc_uncorrected else [])]
+    first = names[:1] or [line_of("free" * gpu.free)]
+    return [*first, *(ink(f"! {alarm}", LOOK.warning) for alarm in alarms), *names[1:]]
 
 
 def _gpu_cells(gpu: Gpu) -> dict[str, Strip]:
     hot = (gpu.temperature or 0) >= HOT
-    alarms = [*(gpu.throttle or ()), *(["ECC errors"] if gpu.ecc_uncorrected else [])]
-    cells = {
+    return {
         " ": meter(gpu.utilization and gpu.utilization / 100, 10),
         "USE": ink(units.whole(gpu.utilization, "%").rjust(4)),
         "MEMORY": ink(units.share(gpu.memory_used, gpu.memory_total)),
@@ -83,13 +75,11 @@ def _gpu_cells(gpu: Gpu) -> dict[str, Strip]:
         "FAN": ink(units.whole(gpu.fan, "%")),
         "CLOCK": ink(units.whole(gpu.clock_sm, " MHz")),
         "LAST MIN": ink(sparkline(gpu.history[-HISTORY:], 10, 0, 100), LOOK.busy),
-        "USED BY": _users(gpu),
     }
-    return cells | ({"LIMIT": ink(", ".join(alarms), LOOK.warning)} if alarms else {})
 
 
 class HostsPane(Table[Item]):
-    BINDINGS = [Binding("enter", "app.tab('hosts')", "Details"), *HOST_KEYS]
+    BINDINGS = [Binding("enter", "app.tab('hosts')", "Details"), *action_keys("host")]
 
     def __init__(self) -> None:
         super().__init__(id="hosts")
@@ -100,11 +90,9 @@ class HostsPane(Table[Item]):
             Column("MEMORY", right=True),
             Column("TEMP", 1, right=True),
             Column("POWER", 1, right=True),
-            Column("FAN", 5, right=True),
-            Column("CLOCK", 6, right=True),
+            Column("FAN", 4, right=True),
+            Column("CLOCK", 5, right=True),
             Column("LAST MIN", 3),
-            Column("USED BY", widest=20),
-            Column("LIMIT", 4),
         )
         self._now = 0.0
 
@@ -115,6 +103,7 @@ class HostsPane(Table[Item]):
             items += [Item(host), *(Item(host, gpu) for gpu in host.figures.gpus)]
             if host.figures.gpu_error:
                 items.append(Item(host, trouble=host.figures.gpu_error))
+        self.shortest_remark = max(11, self.size.width - 76)  # Spare width goes to names before more figures.
         alone = len(items) == 1
         self.banner = (
             line_of(" No GPU here. ", ink("A", LOOK.key), " adds a host from your SSH config.")
@@ -139,7 +128,7 @@ class HostsPane(Table[Item]):
             name = {"HOST": line_of(f"  {gpu.index} ", ink(short_name(gpu)))}
             if gpu.error:
                 return Row(name, [ink(f"✗ {gpu.error}", LOOK.danger)], stale)
-            return Row(name | _gpu_cells(gpu), stale=stale)
+            return Row(name | _gpu_cells(gpu), _users(gpu), stale)
         name = {"HOST": ink(host.name, LOOK.strong)}
         age = f"{units.duration(self._now - host.at)} old" if stale and host.at else ""
         if host.problem:

@@ -5,14 +5,17 @@ from textual.binding import Binding
 from pitboard.backends.model import units
 from pitboard.backends.model.instance import Instance
 from pitboard.backends.model.snapshot import Snapshot
+from pitboard.tui.keys import action_keys
 from pitboard.tui.look import LOOK
 from pitboard.tui.panes import aws_notes
 from pitboard.tui.widgets.outside_text import ink, line_of
 from pitboard.tui.widgets.table import Column, Row, Table
 
+STOPPED = {"interrupted": "interrupted", "limit": "at its limit", "idle": "stopped, idle"}
+
 
 class InstancesPane(Table[Instance]):
-    BINDINGS = [Binding("enter", "app.open_instance", "Open as host")]
+    BINDINGS = [Binding("enter", "app.open_instance", "Open as host"), *action_keys("instance")]
 
     def __init__(self) -> None:
         super().__init__(id="instances")
@@ -25,6 +28,7 @@ class InstancesPane(Table[Instance]):
             Column("UP", 3, right=True),
             Column("$/H", right=True),
             Column("SO FAR", 4, right=True),
+            Column("LIMIT", 4),
             Column("ID", 5),
             Column("ADDRESS", 6),
         )
@@ -35,7 +39,7 @@ class InstancesPane(Table[Instance]):
         self._now, self._stale = snapshot.now, bool(reading and reading.stale)
         self.banner = aws_notes.banner(reading, snapshot.now, roomy)
         self.caption("Instances")
-        empty = "No instances in these regions. Others go under [aws] regions in the config."
+        empty = "No instances. U on a Spot price rents one."
         self.show(reading.value if reading else (), aws_notes.placeholder(reading, "EC2 instances", empty))
 
     def key_of(self, instance: Instance) -> str:
@@ -43,16 +47,28 @@ class InstancesPane(Table[Instance]):
 
     def row_of(self, instance: Instance) -> Row:
         style = LOOK.busy if instance.billing else LOOK.muted
+        state = (
+            STOPPED.get(instance.stopped_by or "", instance.state)
+            if instance.state == "stopped"
+            else instance.state
+        )
+        spent = instance.cost if instance.spent is None else instance.spent
         cells = {
             "INSTANCE": ink("● " if instance.billing else "■ ", style) + ink(instance.name or instance.id),
-            "STATE": ink(instance.state, style),
+            "STATE": ink(state, LOOK.warning if instance.stopped_by == "interrupted" else style),
             "TYPE": ink(instance.type),
             "ZONE": line_of(instance.zone or instance.region),
             "MARKET": ink("spot" if instance.spot else "on-demand"),
             "UP": ink(units.duration(instance.uptime(self._now))),
-            "$/H": ink(units.dollars(instance.hourly_cost, 3)),
-            "SO FAR": ink(("~" if instance.cost else "") + units.dollars(instance.cost)),
+            "$/H": ink(units.dollars(instance.whole_hourly_cost or instance.hourly_cost, 3)),
+            "SO FAR": ink(("~" if spent else "") + units.dollars(spent)),
             "ID": line_of(instance.id),
             "ADDRESS": line_of(instance.address or instance.private_address or units.DASH),
         }
+        if instance.rental:
+            limits = [
+                instance.budget and units.dollars(instance.budget),
+                instance.hours and f"{instance.hours:g} h",
+            ]
+            cells["LIMIT"] = ink(", ".join(str(each) for each in limits if each) or "none")
         return Row(cells, stale=self._stale)

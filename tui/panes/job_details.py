@@ -59,6 +59,7 @@ def _job_lines(job: Job, run: Run, now: float) -> Iterator[Strip]:
 
 
 class JobDetailsPane(Sheet, Pane):
+    about_a_job = True
     indent = 12
 
     def update(self, job: Job | None, run: Run, now: float) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import replace
 
 from rich.style import Style
 from textual.binding import Binding
@@ -53,9 +54,11 @@ def cost_text(job: Job, run: Run, now: float) -> str:
     return units.dollars(job.cost(seconds)) + forecast
 
 
-def _curve_cells(run: Run) -> dict[str, Strip]:
+def _curve_cells(job: Job, run: Run) -> dict[str, Strip]:
     cells = {}
     if progress := run.digest.progress:
+        if progress.estimated and job.state == "succeeded":  # A solver never prints the step that passes.
+            progress = replace(progress, fraction=1.0, estimated=False)
         cells["PROGRESS"] = ink(progress.label)
         if progress.fraction is not None:
             cells[" "] = line_of(
@@ -76,6 +79,7 @@ def _curve_cells(run: Run) -> dict[str, Strip]:
 
 
 class JobsPane(Table[Job]):
+    about_a_job = True
     BINDINGS = [
         Binding("enter", "app.tab('jobs')", "Details", show=False),
         Binding("space", "mark", "Mark", tooltip="Mark for the Compare view"),
@@ -128,7 +132,7 @@ class JobsPane(Table[Job]):
             return Row(cells, [ink(cause_text(failure), LOOK.danger), *offer])
         if job.note and job.state != "killed" and job.note != "stopping":
             return Row(cells, [ink(job.note, LOOK.warning)])
-        curves = _curve_cells(run)
+        curves = _curve_cells(job, run)
         if job.state == "running" and (progress := run.digest.progress) and (speed := run.speed):
             curves["SPEED"] = ink(units.pace(speed, progress.unit))
             curves["LEFT"] = ink("~" * progress.estimated + units.duration(run.time_left))

@@ -1,12 +1,16 @@
 """Spot prices: a table of zones, and the history of the selected type."""
 
 import bisect
+import math
+from collections.abc import Mapping
 
 from textual.binding import Binding
 
 from pitboard.backends.model import units
+from pitboard.backends.model.offer import Offer
 from pitboard.backends.model.price import DAY, PriceHistory
 from pitboard.backends.model.snapshot import Snapshot
+from pitboard.tui.keys import action_keys
 from pitboard.tui.look import LOOK
 from pitboard.tui.panes import aws_notes
 from pitboard.tui.panes.plots import ChartPane
@@ -16,12 +20,14 @@ from pitboard.tui.widgets.sparkline import sparkline
 from pitboard.tui.widgets.table import Column, Row, Table
 
 KEYS = [
+    *action_keys("type"),
     Binding("d", "app.days", "Days", tooltip="1, 7, 30 or 90 days of history"),
     Binding("e", "app.edit_prices", "Types", tooltip="Choose the types, regions and days"),
     Binding("enter", "app.tab('spot')", "All prices", show=False),
 ]
 NO_PRICES = "AWS has no Spot prices for these types. e changes them."
 TREND = 14
+ORDERS = ("type", "price", "saving", "price per GB of VRAM")
 
 
 def _days(history: PriceHistory) -> str:
@@ -35,35 +41,63 @@ def _trend(history: PriceHistory) -> str:
 
 
 class PricesPane(Table[PriceHistory]):
-    BINDINGS = [*KEYS]
+    BINDINGS = [
+        *KEYS,
+        Binding("o", "order", "Order", tooltip="Rank by type, price, saving or price for its VRAM"),
+    ]
 
     def __init__(self) -> None:
         super().__init__(id="prices")
         self.columns = (
             Column("TYPE"),
+            Column("GPU", 3),
+            Column("VRAM", 6, right=True),
+            Column("VCPU", 6, right=True),
             Column("ZONE", 1),
             Column("NOW", right=True),
-            Column("LOW", 3, right=True),
-            Column("HIGH", 3, right=True),
+            Column("LOW", 2, right=True),
+            Column("HIGH", 2, right=True),
             Column("MEAN", 2, right=True),
             Column("ON-DEMAND", 2, right=True),
             Column("SAVING", 4, right=True),
+            Column("INTERRUPTED", 6, right=True),
             Column("TREND", 5),
         )
+        self._order = ORDERS[0]
+        self._offers: Mapping[tuple[str, str], Offer] = {}
         self._stale = False
 
     def update(self, snapshot: Snapshot, every_zone: bool) -> None:
-        """Cheapest first within each type; with little room, only the cheapest."""
+        """With little room, only the best zone of each type."""
         reading = snapshot.prices
         found = reading.value if reading else ()
         types = list(dict.fromkeys(each.type for each in found))
-        rows = sorted(found, key=lambda each: (types.index(each.type), each.current))
+        self._offers = snapshot.offers
+        rows = sorted(found, key=lambda each: (self._rank(each, types), each.current))
         if not every_zone:
-            rows = [next(each for each in rows if each.type == kind) for kind in types]
+            rows = [each for each in rows if each is next(row for row in rows if row.type == each.type)]
         self._stale = bool(reading and reading.stale)
         self.banner = aws_notes.banner(reading, snapshot.now, every_zone)
-        self.caption(f"Spot prices · {_days(found[0])}" if found else "Spot prices")
+        self.caption(
+            f"Spot prices · {_days(found[0])}{f' · by {self._order}' * every_zone}"
+            if found
+            else "Spot prices"
+        )
         self.show(rows, aws_notes.placeholder(reading, "Spot prices", NO_PRICES))
+
+    def _rank(self, history: PriceHistory, types: list[str]) -> float:
+        offer = self._offers.get((history.type, history.region))
+        vram = offer.gpus * offer.vram if offer and offer.vram else 0
+        return {
+            "type": types.index(history.type),
+            "price": history.current,
+            "saving": -(history.saving or 0),
+            "price per GB of VRAM": history.current / vram if vram else math.inf,
+        }[self._order]
+
+    def action_order(self) -> None:
+        self._order = ORDERS[(ORDERS.index(self._order) + 1) % len(ORDERS)]
+        self.action_move(0)
 
     def key_of(self, history: PriceHistory) -> tuple[str, str]:
         return history.type, history.zone
@@ -83,6 +117,11 @@ class PricesPane(Table[PriceHistory]):
             "SAVING": ink(units.whole(history.saving and history.saving * 100, "%"), LOOK.good),
             "TREND": ink(_trend(history), LOOK.busy),
         }
+        if offer := self._offers.get((history.type, history.region)):
+            cells["GPU"] = ink(offer.gpu_label or units.DASH)
+            cells["VRAM"], cells["VCPU"] = ink(units.size(offer.vram)), ink(units.whole(offer.vcpus))
+            if offer.interruptions:
+                cells["INTERRUPTED"] = ink(offer.interruptions)
         return Row(cells, stale=self._stale)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from rich.style import Style
 from textual import events
-from textual.binding import Binding
+from textual.binding import ActiveBinding, Binding
 from textual.strip import Strip
 
 from pitboard.tui.look import LOOK
@@ -81,16 +81,23 @@ class KeyBar(Bar):
         key = ink(f" {self.app.get_key_display(binding)}", LOOK.key if applies else LOOK.stale)
         return key + ink(f" {binding.description} ", LOOK.text if applies else LOOK.stale), binding.key
 
+    def _rank(self, active: ActiveBinding) -> int:
+        """The actions on what the pane shows come first, then its other keys, then the app's."""
+        acts, in_pane = "act(" in active.binding.action, active.node is not self.app
+        if not in_pane:
+            return 1 if acts and getattr(self.screen.focused, "about_a_job", False) else 4
+        return 0 if acts else 3 if active.binding.id else 2  # Only the general widgets' keys have ids.
+
     def draw(self, width: int, height: int) -> list[Strip]:
-        bindings: dict[str, Binding] = {}
-        # Actions first: they are capitals, and what the screen is for.
-        for active in sorted(
-            self.screen.active_bindings.values(), key=lambda each: not each.binding.action.startswith("act(")
-        ):
+        shown: dict[str, ActiveBinding] = {}
+        for active in self.screen.active_bindings.values():
             if active.binding.show:
-                bindings.setdefault(active.binding.action, active.binding)
-        right = [self._word(binding) for binding in bindings.values() if binding.key in ALWAYS]
-        left = [self._word(binding) for binding in bindings.values() if binding.key not in ALWAYS]
-        while left and sum(strip.cell_length for strip, _ in [*left, *right]) > width:
-            left.pop()
+                shown.setdefault(active.binding.action, active)
+        ranked = sorted(shown.values(), key=self._rank)
+        right = [self._word(each.binding) for each in ranked if each.binding.key in ALWAYS]
+        bindings = [each.binding for each in ranked if each.binding.key not in ALWAYS]
+        room = width - sum(strip.cell_length for strip, _ in right)
+        while bindings and sum(self._word(binding)[0].cell_length for binding in bindings) > room:
+            bindings.pop()
+        left = [self._word(binding) for binding in bindings]
         return self.compose_line(left, right, width)

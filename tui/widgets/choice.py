@@ -21,10 +21,11 @@ class Choice(Picture):
             super().__init__()
             self.choice = choice
 
-    def __init__(self, labels: Sequence[str], id: str | None = None) -> None:
+    def __init__(self, labels: Sequence[str], id: str | None = None, remark: str = "") -> None:
         super().__init__(id=id)
         self.labels = list(labels)
         self.index = 0
+        self._remark = remark
         self._ends: list[tuple[int, int]] = []
 
     @property
@@ -57,7 +58,7 @@ class Choice(Picture):
         for index, word in enumerate(words[first:], first):
             line += word
             self._ends.append((line.cell_length, index))
-        return [clip(line, width)]
+        return [clip(line + ink(f"  {self._remark}".rstrip(), LOOK.stale), width)]
 
     def watch_has_focus(self, _has_focus: bool) -> None:
         super().watch_has_focus(_has_focus)

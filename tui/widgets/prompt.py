@@ -14,6 +14,7 @@ from pitboard.tui.look import LOOK
 from pitboard.tui.widgets.picture import Picture
 
 LONGEST = 200
+PROMPT_KEYS = ("enter", "escape", "backspace", "delete", "left", "right", "home", "end")
 
 
 @dataclass
@@ -70,7 +71,7 @@ class Prompting(Picture):
         self.redraw()
 
     def check_consume_key(self, key: str, character: str | None) -> bool:
-        typed = key in ("enter", "escape", "backspace") or (character is not None and character.isprintable())
+        typed = key in PROMPT_KEYS or (character is not None and character.isprintable())
         return self._prompt is not None and typed
 
     def ask(self, prompt: Prompt) -> None:
@@ -88,14 +89,7 @@ class Prompting(Picture):
             elif not prompt.edit(event.key):
                 return
             self.prompt_changed()
-        else:
-            # Bindings normally run once a key has bubbled up to the app. By then the letters
-            # typed just after "/" would have gone past the prompt.
-            active = self.screen.active_bindings.get(event.key)
-            if not active or active.node is not self:
-                return
-            await self.run_action(active.binding.action)
-        event.stop()
+            event.stop()
 
     def on_paste(self, event: events.Paste) -> None:
         if self._prompt:

@@ -1,5 +1,6 @@
 """A table that builds only its visible rows, drops columns to fit, and keeps its selection on an item."""
 
+import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
@@ -17,7 +18,6 @@ from pitboard.tui.widgets.sheet import FAR
 
 T = TypeVar("T")
 GAP = 2
-SHORTEST_REMARK = 24
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class Table(Prompting, Pane, Generic[T]):
         super().__init__(id=id)
         self.columns: Sequence[Column] = ()
         self.items: Sequence[T] = ()  # those that pass the filter
+        self.shortest_remark = 28  # Columns are dropped to leave a remark this much room.
         self.marked: list[Hashable] = []
         self.banner: Strip | None = None  # a line that stays at the foot
         self._all: Sequence[T] = ()
@@ -97,7 +98,9 @@ class Table(Prompting, Pane, Generic[T]):
         self.items = [item for item in items if self._passes(item, wanted)] if wanted else items
         keys = [self.key_of(item) for item in self.items]
         self._index = keys.index(self._key) if self._key in keys else max(0, min(self._index, len(keys) - 1))
-        self.show_status(f"filter: {' '.join(wanted)} · {len(keys)} of {len(items)}" if wanted else "")
+        hidden = len(keys) > self.size.height - self._header_rows - (self.banner is not None) > 0
+        place = f"{self._index + 1} of {len(keys)}" if hidden else ""
+        self.show_status(f"filter: {' '.join(wanted)} · {len(keys)} of {len(items)}" if wanted else place)
         self.redraw()
 
     def _passes(self, item: T, wanted: list[str]) -> bool:
@@ -121,22 +124,19 @@ class Table(Prompting, Pane, Generic[T]):
         for row in rows:
             for title, cell in row.cells.items():
                 self._widths[title] = max(self._widths.get(title, len(title)), cell.cell_length)
-        columns = [column for column in self.columns if column.title in self._widths]
+        known = [column for column in self.columns if column.title in self._widths]
+        kept: list[Column] = []
+        for column in sorted(known, key=lambda column: column.need):
+            tried = [each for each in known if each is column or each in kept]
+            if not column.need or self._room_for(tried, rows) <= width:
+                kept = tried
+        return kept
 
-        def needed() -> int:
-            ends = {
-                c.title: sum(self._width(e) + GAP for e in columns[: n + 1]) for n, c in enumerate(columns)
-            }
-            starts = (
-                max((ends.get(title, 0) for title in row.cells), default=0) for row in rows if row.remark
-            )
-            return max(
-                [*(end - GAP for end in ends.values()), *(start + SHORTEST_REMARK for start in starts)]
-            )
-
-        while any(column.need for column in columns) and needed() > width:
-            columns.remove(max(reversed(columns), key=lambda column: column.need))
-        return columns
+    def _room_for(self, columns: Sequence[Column], rows: Sequence[Row]) -> int:
+        ends = list(itertools.accumulate(self._width(column) + GAP for column in columns))
+        before_remark = {title for row in rows if row.remark for title in row.cells}
+        starts = [end for column, end in zip(columns, ends, strict=True) if column.title in before_remark]
+        return max(ends[-1] - GAP, starts[-1] + self.shortest_remark if starts else 0)
 
     def _width(self, column: Column) -> int:
         return min(self._widths[column.title], column.widest)

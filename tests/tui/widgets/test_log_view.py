@@ -3,9 +3,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 from textual import events
-from textual.app import App
 
 from pitboard.backends.logs import pager
+from pitboard.tui.key_order import OrderedKeys
 from pitboard.tui.look import LOOK
 from pitboard.tui.widgets import log_view
 from pitboard.tui.widgets.log_view import LogView
@@ -13,7 +13,7 @@ from pitboard.tui.widgets.log_view import LogView
 STEPS = "".join(f"step {n}\n" for n in range(1, 1001))
 
 
-class Viewer(App):
+class Viewer(OrderedKeys):
     BINDINGS = [(key, f"note('{key}')") for key in ("escape", "l", "q", "1")]
 
     def __init__(self):

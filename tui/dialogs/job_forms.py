@@ -1,0 +1,67 @@
+"""The forms for launching and for incrementing."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from textual.strip import Strip
+
+from pitboard.backends.actions import INCREMENT, LAUNCH
+from pitboard.backends.actions.launch import values_of
+from pitboard.backends.model.plan import Plan
+from pitboard.tui.dialogs.action_form import ActionForm
+from pitboard.tui.dialogs.dialog import CarryOut, problem_lines
+from pitboard.tui.look import LOOK
+from pitboard.tui.panes.hosts import short_name
+from pitboard.tui.selection import Selection
+from pitboard.tui.widgets.choice import Choice
+from pitboard.tui.widgets.outside_text import ink, line_of
+
+NEWEST = "automatic"
+
+
+class LaunchForm(ActionForm):
+    AUTO_FOCUS = "#command"
+
+    def __init__(self, selection: Selection, carry_out: CarryOut) -> None:
+        host, job = selection.open_host(), selection.job
+        starts: dict[str, Mapping[str, Any]] = {"blank": {"host": host}}
+        if job:
+            starts[f"copy of {job.name}"] = values_of(job)
+        starts |= {f"preset {name}": preset for name, preset in selection.cockpit.config.presets.items()}
+        super().__init__(LAUNCH, selection, carry_out, LAUNCH.options, starts)
+        self.fields["host"] = Choice(list(self.cockpit.fleet.stations), id="host")
+
+    def preface(self, values: Mapping[str, Any]) -> tuple[list[Strip], bool]:
+        host = self.cockpit.snapshot().host(values["host"])
+        if host is None or not host.up:
+            return problem_lines(host.problem) if host and host.problem else [], False
+        free = ", ".join(f"{gpu.index} {short_name(gpu)}" for gpu in host.figures.gpus if gpu.free)
+        gpus = line_of(f"Free GPUs on {host.name}: ", ink(free, LOOK.good) if free else ink("none"))
+        return [gpus], bool(values["command"])
+
+
+class IncrementForm(ActionForm):
+    AUTO_FOCUS = "#arguments"
+
+    def __init__(self, selection: Selection, carry_out: CarryOut) -> None:
+        job = selection.need_job()
+        start = {
+            "job": job,
+            "arguments": job.arguments,
+            "checkpoints": job.checkpoints,
+            "resume_with": job.resume_with,
+        }
+        options = [option for option in INCREMENT.options if option is not INCREMENT.trailing]
+        super().__init__(INCREMENT, selection, carry_out, options, {job.name: start})
+        self._from = self.fields["checkpoint"] = Choice([NEWEST], id="checkpoint")
+        self._paths: dict[str, str] = {}
+
+    def values(self) -> dict[str, Any]:
+        return super().values() | {"checkpoint": self._paths.get(self._from.value)}
+
+    def planned(self, plan: Plan) -> None:
+        paths = plan.details["choices"]
+        names = [os.path.basename(path) for path in paths]
+        self._paths |= zip(names if len(set(names)) == len(names) else paths, paths, strict=True)
+        self._from.offer([NEWEST, *(name for name, path in self._paths.items() if path in paths)])
