@@ -1,0 +1,38 @@
+# The first Python on PATH that is new enough.
+PYTHON ?= $(shell for each in python3 python3.13 python3.12 python3.11; do \
+	$$each -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$each && break; done)
+BIN := .venv/bin
+
+.PHONY: run test lint torch
+
+run: .venv/.run
+	@$(BIN)/pitboard $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# A training environment for the tests that run the real torchrun. pitboard itself needs no torch.
+torch: .venv-torch/.installed
+
+$(BIN)/python:
+	$(if $(PYTHON),,$(error pitboard needs Python 3.11 or newer; name one with PYTHON=/path/to/python))
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e '.[dev]'
+	@touch $@ .venv/.run
+
+.venv-torch/.installed:
+	$(PYTHON) -m venv .venv-torch
+	.venv-torch/bin/pip install --quiet torch==2.13.0 numpy
+	@touch $@
