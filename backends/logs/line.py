@@ -49,7 +49,7 @@ class TimeOfDay(float):
 
 def clean(raw: bytes) -> str:
     text = raw.decode(errors="replace")
-    return text if text.isprintable() else _ESCAPES.sub("", text)
+    return text if text.isprintable() else _ESCAPES.sub("", text).replace("\xa0", " ")
 
 
 class Line:

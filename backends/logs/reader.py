@@ -28,7 +28,7 @@ _MAX_SHAPE_BYTES = 4 << 20
 _ROLL_CALL = 2000  # lines at the start whose prefixes are all read, to learn of ranks that print no metric
 
 _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ\r", b"abcdefghijklmnopqrstuvwxyz\n")
-_NOISE = b"0123456789+- \t"
+_NOISE = b"0123456789+- \t\xc2\xa0"  # the last two are a no-break space, as in a log pasted from a page
 _COLOUR = re.compile(rb"\x1b\[[;?]*+[a-z]")
 
 Route = tuple[Listener, ...]

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -19,6 +20,10 @@ async def _run(arguments: Namespace) -> int:
     cockpit = Cockpit(config.load(arguments.config), arguments.ssh_config, arguments.read_only)
     if is_interactive():
         cockpit.ask_with(TerminalPrompter())
+    # A closed terminal or a `kill` must still restore the screen and remove scratch files.
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(number) == signal.SIG_DFL and (task := asyncio.current_task()):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     try:
         return await arguments.run(cockpit, arguments) or 0
     finally:
@@ -31,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Problem as problem:
         complain(problem.message, problem.hint)
         return 2 if isinstance(problem, UsageProblem) else 1
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, asyncio.CancelledError):
         return 130
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

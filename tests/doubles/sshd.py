@@ -68,7 +68,7 @@ class Sshd:
         return "--ssh-config", str(self.ssh_config), "--host", self.name
 
     def own_account(self, shell="/bin/bash", password=None, name="root"):
-        """Change the login name, shell or password, in a copy of the account files that only this sshd sees."""
+        """Change the login name, shell or password, in account files that only this sshd sees."""
         needs.root("to give sshd account files of its own")
         digest = subprocess.check_output(
             [needs.program("openssl", "openssl"), "passwd", "-6", password or "unused"], text=True
