@@ -26,12 +26,14 @@ def start_steps(launch: Mapping[str, Any]) -> list[str]:
     steps = [f"cd {shlex.quote(launch['cwd'])}"]
     steps += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
     steps += [*filter(None, [launch["setup"]]), shlex.join(launch["command"])]
+    if launch.get("on_notice"):
+        steps.append(f"send it {launch['on_notice']} if EC2 gives notice of an interruption")
     return steps + ([f"stop it after {launch['max_hours']:g} h"] if launch["max_hours"] else [])
 
 
 def values_of(job: Job) -> dict[str, Any]:
     """The options that would launch a copy of a job. Its host puts the masked secrets back."""
-    same = ("host", "cwd", "setup", "env", "checkpoints", "resume_with", "max_hours", "grace")
+    same = ("host", "cwd", "setup", "env", "checkpoints", "resume_with", "max_hours", "grace", "on_notice")
     values = {name: getattr(job, name) for name in same}
     return values | {"command": job.arguments, "gpus": job.gpus and len(job.gpus), "copy_of": job.id}
 
@@ -43,7 +45,7 @@ async def plan_launch(world: World, values: Values) -> Plan:
     cwd = values.get("cwd")
     if station.is_local:
         cwd = os.path.abspath(os.path.expanduser(cwd or "."))
-    same = ("name", "setup", "checkpoints", "resume_with", "max_hours", "grace", "copy_of")
+    same = ("name", "setup", "checkpoints", "resume_with", "max_hours", "grace", "on_notice", "copy_of")
     request = {name: values.get(name) for name in same} | {
         "id": new_job_id(),
         "arguments": list(values["command"]),
@@ -61,6 +63,7 @@ async def plan_launch(world: World, values: Values) -> Plan:
         summary=f"Launch {launch['name']} on {station.name}{cards}",
         steps=tuple(start_steps(launch)),
         command=LAUNCH.command_line(values),
+        warnings=tuple(launch["warnings"]),
         details={name: launch[name] for name in ("name", "trainer", "cwd", "gpus")},
         request=request,
     )

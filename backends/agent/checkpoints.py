@@ -63,7 +63,9 @@ def lifetime(folder: JobFolder) -> Tuple[float, float]:
     if job["alive"] or not job["ended"]:
         return job["started"] or math.inf, math.inf
     # A job with no record of its exit may have lived a little past its last sign of life.
-    slack = 0 if folder.read("exit") else 2 * usage.LONGEST_INTERVAL
+    # A power loss also takes the signs that had not reached the disk.
+    intervals = 4 if job["state"] == "interrupted" else 2
+    slack = 0 if folder.read("exit") else intervals * usage.LONGEST_INTERVAL
     return job["started"] or math.inf, job["ended"] + slack
 
 
@@ -118,6 +120,21 @@ def _unfinished(path: str, older: Sequence[Checkpoint]) -> Optional[str]:
     return "it lacks " + min(had - have) if have < had else None
 
 
+def spare_copies(folder: JobFolder, originals: Sequence[str]) -> List[str]:
+    """The job's kept copies, apart from any whose original is still as it was."""
+
+    def is_twin(copy: str, path: str) -> bool:
+        return os.path.basename(copy) == os.path.basename(path) and signature(copy) == signature(path)
+
+    return [
+        copy
+        for copy in matches(folder.file(KEPT), "*")
+        if not any(
+            is_twin(copy, path) and integrity.fault(path) == integrity.fault(copy) for path in originals
+        )
+    ]
+
+
 class Survey:
     """`whole` holds the newest few usable checkpoints; `skipped` says why any newer one is not among them."""
 
@@ -127,11 +144,12 @@ class Survey:
         damaged = {
             path: mark for each in chain for path, mark in each.read("kept").get("damaged", {}).items()
         }
-        copies = [path for each in chain for path in matches(each.file(KEPT), "*")]
+        originals = matches(folder.read("record")["cwd"], pattern)
+        copies = [path for each in chain for path in spare_copies(each, originals)]
         self.skipped: List[Tuple[str, str]] = []
         self.whole: List[Checkpoint] = []
         own, others = [], []
-        for path in [*matches(folder.read("record")["cwd"], pattern), *copies]:
+        for path in [*originals, *copies]:
             written = written_at(path)
             generation = next(
                 (n for n, life in enumerate(lives) if written_during(path, written, life)), None

@@ -5,7 +5,7 @@ import shlex
 import time
 from typing import List, Optional, Tuple
 
-from . import checkpoints, integrity, jobs, names, safekeeping, stop, store
+from . import checkpoints, integrity, interruption, jobs, names, safekeeping, stop, store
 from .checkpoints import Survey
 from .launch import Launcher, await_start, host_lock, reveal_arguments
 from .refusal import Refusal
@@ -91,6 +91,8 @@ def plan(launcher: Launcher, request: Json, handed_over: Optional[List[str]] = N
         raise Refusal("the record of {} is damaged".format(job["name"]), "launch it again by hand")
     if record.get("version", 0) > store.VERSION:
         raise Refusal("{} was started by a newer pitboard".format(job["name"]), "upgrade to increment it")
+    if request.get("automatic") and not (job["resumes"] or job["bad_resume"]):
+        raise Refusal("{} has been killed or continued meanwhile".format(job["name"]))
     known = launcher.job_list.read()
     _check_no_heir(folder, job["name"], known)
     pattern, template = _settings(record, request)
@@ -110,7 +112,8 @@ def plan(launcher: Launcher, request: Json, handed_over: Optional[List[str]] = N
     name = request.get("name") or names.next_name(job["name"], taken)
     names.check_name(name, taken)
     successor = dict(
-        {key: record.get(key) for key in ("cwd", "shell", "max_hours", "grace")},
+        {key: record.get(key) for key in ("cwd", "shell", "max_hours", "grace", "on_notice")},
+        **(request.get("automatic") or {}),
         **{key: private[key] for key in ("setup", "env", "inherited")},
         id=request["id"],
         name=name,
@@ -140,7 +143,11 @@ def increment(launcher: Launcher, request: Json) -> Json:
             return jobs.view(JobFolder(request["id"]))
         successor = plan(launcher, request)
         if not successor["stops"]:
-            return launcher.launch(successor)
+            was_due = request.get("automatic") or jobs.view(folder)["state"] == "interrupted"
+            started = launcher.launch(successor)
+            if was_due:
+                interruption.conclude(folder, "continued as " + started["name"])
+            return started
         keeping = safekeeping.Safekeeping(folder, successor["checkpoints"])
         keeping.before_stop()
         stopped = False

@@ -5,14 +5,14 @@ import signal
 import time
 from typing import Dict, List, Optional, Tuple
 
-from . import machine, processes, store
+from . import interruption, machine, processes, store
 from .processes import Process
 from .store import JobFolder
 from .wire import Json
 
 SHOWN = (
     "trainer", "command", "arguments", "cwd", "setup", "env", "gpus", "checkpoints", "resume_with",
-    "max_hours", "grace", "parent", "parent_id", "checkpoint",
+    "max_hours", "grace", "parent", "parent_id", "checkpoint", "on_notice", "resumed",
 )  # fmt: skip
 
 
@@ -57,10 +57,22 @@ def _state(exit_: Json, stop: Json, supervised: bool, remaining: int) -> Tuple[s
     return "succeeded" if code == 0 else "failed", _count(remaining) if remaining else None
 
 
+def _rentals(origin: Json) -> List[str]:
+    """Those that this disk has been through, oldest first, if the job was started in one of them."""
+    if not origin.get("rental"):
+        return []
+    from . import warden
+
+    rentals: List[str] = warden.settings().get("rentals", [])
+    return rentals if origin["rental"] in rentals else []
+
+
 def view(folder: JobFolder) -> Json:
     record, run = folder.read("record"), folder.read("run")
     origin = record.get("machine") or machine.identity()
-    this_boot, foreign = machine.is_this_boot(origin), not machine.is_this_machine(origin)
+    rentals = _rentals(origin)
+    imaged = bool(rentals) and origin["rental"] != rentals[-1]
+    this_boot, foreign = machine.is_this_boot(origin), not (rentals or machine.is_this_machine(origin))
     # Liveness before the exit file: the other way round, a job that ends in between would look lost.
     supervised = this_boot and processes.is_alive(run.get("supervisor") or record.get("launcher"))
     exit_, stop = folder.read("exit"), folder.read("stop")
@@ -76,6 +88,12 @@ def view(folder: JobFolder) -> Json:
         )
     elif state == "lost" and not this_boot:
         note = "the host restarted while it ran"
+    resumes = waits = False
+    if rentals:
+        state, note, resumes = interruption.judge(folder, state, note, exit_, this_boot, imaged)
+        # Until a notice has run out the supervisor stays, and the job keeps its cards and can be killed.
+        marked = interruption.read(folder)
+        waits = resumes and supervised and marked.get("cause") == "notice" and not marked.get("void")
     if not record:
         note = "its record is damaged: " + folder.file("record.json")
     ended = None if state in ("running", "unknown") else exit_.get("time") or last_sign_of_life(folder)
@@ -86,9 +104,11 @@ def view(folder: JobFolder) -> Json:
         state=state,
         note=note,
         exit_code=None if state == "running" else exit_.get("code"),
-        alive=state == "running" or remaining > 0,
+        alive=state == "running" or remaining > 0 or waits,
+        resumes=resumes,
         supervised=supervised,
-        foreign=foreign,
+        foreign=foreign or imaged,  # The instance that the image was made of may still be running it.
+        imaged=imaged,
         started=record.get("created"),
         ended=ended,
         bad_resume=state == "failed" and exit_.get("progressed") is False and bool(record.get("checkpoint")),

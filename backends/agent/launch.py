@@ -43,8 +43,12 @@ def _check_revealed(request: Json) -> None:
         raise Refusal("{} stands where a secret should be".format(secrets.MASK), "type the secret again")
 
 
+def copy_path(agent: str) -> str:
+    return os.path.join(store.make_private(os.path.join(store.root(), "agents")), agent + ".py")
+
+
 def _keep_copy(bundle: bytes, folder: JobFolder) -> str:
-    path = os.path.join(store.make_private(os.path.join(store.root(), "agents")), _hash(bundle) + ".py")
+    path = copy_path(_hash(bundle))
     if not os.path.exists(path):
         store.replace_file(path, bundle)
         needed = {each.read("record").get("agent") for each in [folder, *store.job_folders()]}
@@ -121,11 +125,16 @@ class Launcher:
         environment = {name: value for name, value in os.environ.items() if name not in OWN_VARIABLES}
         private = {key: plan[key] for key in ("command", "arguments", "setup", "env")}
         folder.update("secrets", dict(private, inherited=plan.get("inherited") or environment))
-        record = {key: masked(plan).get(key) for key in (*jobs.SHOWN, "id", "name", "shell")}
+        record = {
+            key: masked(plan).get(key) for key in (*jobs.SHOWN, "id", "name", "shell", "spent", "stalls")
+        }
         record.update(version=store.VERSION, agent=_hash(self.bundle), created=time.time())
-        folder.update(
-            "record", dict(record, machine=machine.identity(), launcher=processes.key_of(os.getpid()))
-        )
+        from . import rental  # A listing should not wait for it to compile.
+
+        origin = dict(machine.identity(), rental=rental.current())
+        if origin["rental"]:
+            rental.point_to_state()
+        folder.update("record", dict(record, machine=origin, launcher=processes.key_of(os.getpid())))
         flags = ["-I", "-B", "-S"]
         with open(folder.file("supervisor.log"), "ab", opener=store.open_private) as errors:
             status = subprocess.call(

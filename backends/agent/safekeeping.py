@@ -61,9 +61,9 @@ class Safekeeping:
         self.original: Optional[str] = None
         self.signature: Signature = ()
 
-    def before_stop(self) -> None:
+    def before_stop(self, longest: float = LONGEST_WAIT) -> None:
         """Let writes settle, then copy the newest whole checkpoint into the job's folder."""
-        deadline = time.monotonic() + LONGEST_WAIT
+        deadline = time.monotonic() + longest
         # A stop that is already under way has made its copy.
         while self.pattern and not os.path.exists(self.folder.file("stop.json")):
             whole = settle(self.folder, self.pattern, deadline - time.monotonic()).whole
@@ -82,6 +82,35 @@ class Safekeeping:
                     "cannot keep a copy of {} in {}: {}".format(whole[0].path, self.folder.path, reason),
                     "nothing was stopped; make room there, or copy it yourself and kill the job first",
                 )
+
+    def before_power_loss(self, longest: float = LONGEST_WAIT) -> None:
+        """As before a stop, but the other half is left to the next boot."""
+        self.before_stop(longest)
+        if self.original:
+            self.folder.update("kept", {"original": self.original, "signature": self.signature})
+        os.sync()
+
+    def after_power_loss(self) -> None:
+        """Mark what the cut may have left short, and keep a copy that the successor cannot overwrite."""
+        assert self.pattern
+        noted = self.folder.read("kept")
+        if noted.get("original"):
+            self._mark_shorter(noted["original"], tuple(map(tuple, noted["signature"])))
+        elif not self.folder.read("exit"):
+            paths = [each.path for each in Survey(self.folder, self.pattern).whole]
+            alike = [path for path in paths[1:] if checkpoints.family(path) == checkpoints.family(paths[0])]
+            if alike:
+                self._mark_shorter(alike[0], checkpoints.signature(alike[0]))
+        whole = Survey(self.folder, self.pattern).whole
+        if not whole or whole[0].generation:
+            return
+        originals = [each for each in whole if not each.path.startswith(store.root() + os.sep)]
+        if len(originals) == 1 and originals[0] == whole[0]:
+            self._copy(whole[0].path)
+            os.sync()
+        for earlier in checkpoints.chain_of(self.folder)[2:]:  # Or every interruption would add a copy.
+            if earlier.read("resume"):
+                _remove(earlier.file(checkpoints.KEPT))
 
     def _copy(self, path: str) -> bool:
         kept = self.folder.file(checkpoints.KEPT)
@@ -116,15 +145,21 @@ class Safekeeping:
             return
         if checkpoints.signature(self.original) == self.signature:
             _remove(self.folder.file(checkpoints.KEPT))
-        # In a format that hides its end, the only sign is a size below that of the last whole save.
-        copied = max(mtime for _, _, mtime in self.signature) / 1e9
+        self._mark_shorter(self.original, self.signature)
+
+    def _mark_shorter(self, original: str, signature: Signature) -> None:
+        """In a format that hides its end, the only sign is a size below that of the last whole save."""
+        assert self.pattern
+        copied = max((mtime for _, _, mtime in signature), default=0) / 1e9
         damaged = {
             each.path: each.written
             for each in Survey(self.folder, self.pattern).whole
             if each.written > copied
-            and checkpoints.family(each.path) == checkpoints.family(self.original)
+            and checkpoints.family(each.path) == checkpoints.family(original)
             and integrity.fault(each.path) == integrity.UNCHECKED
-            and _size(checkpoints.signature(each.path)) < _size(self.signature) * 0.99
+            and _size(checkpoints.signature(each.path)) < _size(signature) * 0.99
         }
         if damaged:
-            self.folder.update("kept", {"damaged": damaged})
+            self.folder.update(
+                "kept", {"damaged": {**self.folder.read("kept").get("damaged", {}), **damaged}}
+            )

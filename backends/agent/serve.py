@@ -71,10 +71,24 @@ class Agent:
         if verb == "jobs":
             return {"jobs": self.job_list.read()}
         if verb == "plan_launch":
-            return masked(self.launcher.plan(request))
+            from .rental import launch_warnings
+
+            return dict(masked(self.launcher.plan(request)), warnings=launch_warnings(request))
         if verb == "launch":
             return self.launcher.launch(request)
         # Each import compiles source, which a listing should not wait for.
+        if verb in ("rental", "set_limit"):
+            from . import rental
+
+            return rental.status() if verb == "rental" else rental.set_limit(request)
+        if verb == "prepare_stop":
+            from . import errands
+
+            return errands.prepare_stop()
+        if verb in ("results", "pulled", "unpulled", "read_piece", "digest", "offer", "write_piece"):
+            from . import transfer
+
+            return transfer.VERBS[verb](request)
         from . import files, increment, stop
 
         verbs: Dict[str, Callable[[], Answer]] = {
@@ -119,7 +133,7 @@ def main(bundle: bytes) -> None:
                 continue
             thread = threading.Thread(target=agent.handle, args=(message,), daemon=True)
             thread.start()
-            if message["verb"] in ("launch", "kill", "increment"):
+            if message["verb"] in ("launch", "kill", "increment", "prepare_stop"):
                 changes.append(thread)
     for thread in changes:
         thread.join()

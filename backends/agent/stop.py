@@ -7,7 +7,7 @@ import signal
 import time
 from typing import Dict, List, Optional, Tuple
 
-from . import jobs, processes, store
+from . import interruption, jobs, processes, store
 from .processes import Process
 from .refusal import Refusal
 from .safekeeping import Safekeeping
@@ -24,7 +24,7 @@ def grace_of(record: Json) -> float:
 
 
 def check_here(job: Json) -> None:
-    if job["foreign"]:
+    if job["foreign"] and not job["imaged"]:
         raise Refusal(
             "{} belongs to another host that shares this folder".format(job["name"]), "name that host"
         )
@@ -33,7 +33,7 @@ def check_here(job: Json) -> None:
 def plan(folder: JobFolder) -> Json:
     job = jobs.view(folder)
     check_here(job)
-    if not job["alive"]:
+    if not (job["alive"] or job["resumes"]):
         raise Refusal("{} has already ended ({})".format(job["name"], job["state"]))
     pids = sorted(process.pid for process in jobs.members(folder))
     return {"pids": pids, "grace": grace_of(folder.read("record"))}
@@ -83,6 +83,11 @@ def stop_holding_lock(folder: JobFolder, keeping: Safekeeping, reason: Optional[
     if not jobs.view(folder)["alive"]:
         return
     _note_intent(folder, reason)
+    _end(folder)
+    keeping.after_stop()
+
+
+def _end(folder: JobFolder) -> None:
     deadline = time.monotonic() + 10
     while True:
         survivors = _signal_all(folder, folder.read("record"))
@@ -100,11 +105,33 @@ def stop_holding_lock(folder: JobFolder, keeping: Safekeeping, reason: Optional[
                 folder.update("exit", {"time": time.time(), "clean": True})
             break
         time.sleep(0.05)
-    keeping.after_stop()
+
+
+def pause(folder: JobFolder, cause: str) -> bool:
+    """Stop a job so that it can be resumed. Returns whether it was running."""
+    with store.locked(folder.file("stop.lock")):
+        job = jobs.view(folder)
+        if job["state"] == "lost" and not folder.read("exit"):
+            with contextlib.suppress(OSError):  # After the reboot it would look like a power loss.
+                folder.update("exit", {"time": job["ended"], "clean": True})
+        if job["state"] == "running":
+            with contextlib.suppress(Refusal, OSError):
+                Safekeeping(folder, job["checkpoints"]).before_power_loss()
+            job = jobs.view(folder)  # It may have finished meanwhile.
+        if not (job["state"] == "running" or (job["alive"] and job["resumes"])):
+            return False
+        noticed = cause == "shutdown" and interruption.read(folder).get("cause") == "notice"
+        interruption.mark(folder, "notice" if noticed else cause, signalled=True)
+        with contextlib.suppress(Refusal):  # What will not die goes with the power.
+            _end(folder)
+        return True
 
 
 def kill(folder: JobFolder) -> Json:
-    check_here(jobs.view(folder))
+    job = jobs.view(folder)
+    check_here(job)
+    if job["resumes"] or (job["alive"] and folder.read("record").get("machine", {}).get("rental")):
+        interruption.forbid_resume(folder)  # At once: the power may go while the checkpoint is copied.
     with store.locked(folder.file("stop.lock")):
         _keep_and_stop(folder, None)
     return jobs.view(folder)

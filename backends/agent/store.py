@@ -7,6 +7,13 @@ stop.json     the intent to stop, synced before any signal
 exit.json     how the first process ended
 log           standard output and error
 usage         a line every few seconds: time, size of the log, GPU use
+kept/         a copy of its newest checkpoint; kept.json tells of the original
+pulled.json   in the first job of a chain: what its results were when last pulled
+
+On a rented host, also:
+interruption.json  why the host is cutting it short
+resume.json        whether it was then continued, or why not
+unwanted           it was killed, so it must not be resumed
 """
 
 import contextlib
@@ -21,6 +28,7 @@ from .refusal import Refusal
 from .wire import Json
 
 VERSION = 1
+TRANSFER = "transfer"  # in the root: touched while files are being copied
 JOB_ID = re.compile(r"[0-9a-f]{8,32}\Z")
 
 
@@ -52,7 +60,11 @@ def replace_file(path: str, content: bytes) -> None:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
-    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    sync_folder(os.path.dirname(path))
+
+
+def sync_folder(path: str) -> None:
+    folder = os.open(path, os.O_RDONLY)
     with contextlib.suppress(OSError):  # Some file systems cannot sync a folder.
         os.fsync(folder)
     os.close(folder)

@@ -27,11 +27,16 @@ class Supervisor:
         self.leader = 0
         self.code: Optional[int] = None
         self.stopper: Optional[threading.Thread] = None
-        self.began = time.monotonic()
+        self.began = time.monotonic() - (self.record.get("spent") or 0)  # before it was resumed
         self.wake, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        self.lookout = None
+        if self.record["machine"].get("rental"):
+            from . import notice, warden
+
+            self.lookout = notice.Lookout(folder, warden.settings())
 
     def run(self) -> None:
         source, output = os.pipe()
@@ -42,17 +47,23 @@ class Supervisor:
         self.start(output)
         os.close(output)
         recorder = usage.Recorder(self.folder, self.record)
+        if self.lookout:
+            self.lookout.start()
         while self.code is None:
             self.tick()
         drained = time.monotonic() + 1  # It never ends while a leftover process holds the pipe.
         while processes.is_alive(pump_key) and time.monotonic() < drained:
             time.sleep(0.01)
         recorder.write()
+        if self.lookout:
+            self.lookout.job_ended()
         if jobs.members(self.folder):
             self.record_exit(clean=False)
             while jobs.members(self.folder):
                 self.tick()
         self.record_exit(clean=True)
+        if self.lookout:
+            self.lookout.linger()
 
     def start(self, output: int) -> None:
         start = shell.Start(self.folder.id, self.record, self.folder.read("secrets"), output)

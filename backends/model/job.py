@@ -35,6 +35,9 @@ class Job:
     resume_with: str | None = None
     max_hours: float | None = None
     grace: float | None = None
+    on_notice: str | None = None  # the signal that it gets at a Spot notice
+    resumed: int | None = None  # how many times in a row its chain has continued by itself
+    resumes: bool = False  # It was interrupted, and is still to be continued.
     parent: str | None = None
     parent_id: str | None = None
     checkpoint: str | None = None  # the one it started from
@@ -69,6 +72,7 @@ class Job:
         same = (
             *("trainer", "state", "exit_code", "parent", "parent_id", "checkpoint", "note", "command", "cwd"),
             *("setup", "env", "gpus", "checkpoints", "resume_with", "max_hours", "log_size", "hourly_cost"),
+            *("on_notice", "resumed", "resumes"),
         )
         return {
             "id": self.id,

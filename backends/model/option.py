@@ -71,6 +71,13 @@ def template(value: object) -> str:
     return text(value)
 
 
+def signal_name(value: object) -> str:
+    name = text(value).strip().upper().removeprefix("SIG")
+    if name not in ("USR1", "USR2", "TERM", "INT", "HUP", "QUIT"):
+        raise ValueError("needs USR1, USR2, TERM, INT, HUP or QUIT")
+    return "SIG" + name
+
+
 def variables(value: object) -> dict[str, str]:
     if isinstance(value, Mapping):
         value = [
@@ -137,4 +144,5 @@ LAUNCH_OPTIONS = (
     Option("env", "Variables", "environment variables, as NAME=VALUE", "K=V", variables, repeats=True),
     Option("max_hours", "Max hours", "stop it after this long", "H", positive),
     Option("grace", "Grace", "seconds from SIGTERM to SIGKILL; 15, or 35 for torchrun", "S", amount),
+    Option("on_notice", "On notice", "a signal for a Spot interruption, such as USR1", "SIGNAL", signal_name),
 )

@@ -1,0 +1,87 @@
+"""Decides whether an interrupted job continues by itself. If so, that is an increment like any other."""
+
+import contextlib
+import os
+import time
+
+from . import gpus, increment, interruption, jobs, rental, store, warden
+from .checkpoints import Survey
+from .launch import Launcher, copy_path
+from .refusal import Refusal
+from .safekeeping import Safekeeping
+from .store import JobFolder
+from .wire import Json
+
+MOST_STALLS = 5  # resumes in a row that saved no checkpoint
+
+
+def _await_cards(count: int) -> gpus.Gpus:
+    """At boot the driver may load after we do."""
+    deadline = time.monotonic() + warden.settings()["seconds"]["driver"]
+    while True:
+        cards = gpus.Gpus()
+        if not count or len(cards.sample(wait=gpus.PATIENCE)["gpus"]) >= count or time.monotonic() > deadline:
+            return cards
+        time.sleep(2)
+
+
+def _request(folder: JobFolder, job: Json) -> Json:
+    record = folder.read("record")
+    if not (record["checkpoints"] and record["resume_with"]):
+        raise Refusal("it was launched without --checkpoints or --resume-with")
+    spent = (record.get("spent") or 0) + max(0, job["ended"] - job["started"])
+    if record["max_hours"] and spent >= record["max_hours"] * 3600:
+        raise Refusal("it has used its {:g} h".format(record["max_hours"]))
+    with contextlib.suppress(OSError):
+        Safekeeping(folder, record["checkpoints"]).after_power_loss()
+    whole = Survey(folder, record["checkpoints"]).whole
+    if job["bad_resume"] and job["checkpoint"] not in [each.path for each in whole[:-1]]:
+        raise Refusal("it died before any progress, and there is no earlier checkpoint")
+    stalls = record.get("stalls") or 0
+    if whole and whole[0].generation == 0:
+        stalls = 0
+    elif record.get("resumed") and interruption.read(folder).get("cause") not in ("limit", "stop"):
+        stalls += 1
+    if stalls >= MOST_STALLS:
+        raise Refusal("{} resumes in a row saved no checkpoint".format(stalls), "increment it to try again")
+    return {
+        "job": folder.id,
+        "id": os.urandom(6).hex(),
+        # It may have been started from a file that no job of its chain wrote.
+        "checkpoint": None if whole else record["checkpoint"],
+        "automatic": {"resumed": (record.get("resumed") or 0) + 1, "stalls": stalls, "spent": spent},
+    }
+
+
+def _is_over_limit() -> bool:
+    try:
+        return bool(rental.status().get("over_limit"))
+    except Refusal:  # With no timer, nothing would ever stop the job.
+        return True
+
+
+def resume(folder: JobFolder) -> None:
+    """Whatever comes of it is left in the job's note."""
+    with store.locked(folder.file("resume.lock")):
+        job = jobs.view(folder)
+        if not (job["resumes"] or job["bad_resume"]):
+            return
+        for record in (each.read("record") for each in store.job_folders()):
+            if record.get("parent_id") == folder.id:
+                interruption.conclude(folder, "continued as " + record["name"])
+                return
+        if _is_over_limit():
+            note = "it waits, as the instance is past its limit: raise that to resume it"
+            interruption.conclude(folder, note, final=False)
+            return
+        try:
+            request = _request(folder, job)
+            with open(copy_path(folder.read("record")["agent"]), "rb") as file:
+                launcher = Launcher(file.read(), _await_cards(len(job["gpus"] or ())), jobs.JobList())
+            increment.increment(launcher, request)
+        except Refusal as refusal:
+            # For good: weeks later, another job may be using its folder.
+            said = "; ".join(filter(None, [refusal.message, refusal.hint]))
+            interruption.conclude(folder, "not resumed: " + said)
+        except OSError as error:
+            interruption.conclude(folder, "not resumed: {}".format(error))
