@@ -94,7 +94,7 @@ class Mirror:
 
     async def _mind_tail(self, fetch: Fetch) -> bool:
         behind = self.remote_size - self.size
-        if behind <= 0:
+        if behind < TAIL:  # A busy log is always a little ahead.
             self.tail.unlink(missing_ok=True)
         elif behind > FAR_BEHIND and not self.tail.exists():  # The end is what the user wants first.
             text = (await fetch(self.remote_size - TAIL)).masked()
