@@ -16,6 +16,7 @@ MOST_FILES = 20000
 LONGEST_SEARCH = 30.0
 OLD_FILES = 2000  # A folder with more, and with nothing added since the chain began, holds data.
 TOOLS = ("__pycache__", "node_modules", "site-packages")
+MARKS = ("pyvenv.cfg", "conda-meta", ".pitboard/receipts")  # of an environment, or of an earlier pull
 
 
 def families() -> List[List[JobFolder]]:
@@ -36,7 +37,7 @@ def family_of(job: str) -> List[JobFolder]:
 def _is_tooling(path: str) -> bool:
     name = os.path.basename(path)
     hidden = name.startswith(".") and name != ".hydra"
-    marks = (os.path.exists(os.path.join(path, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
+    marks = (os.path.exists(os.path.join(path, mark)) for mark in MARKS)
     return hidden or name in TOOLS or path == store.root() or any(marks)
 
 

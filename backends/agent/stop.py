@@ -124,6 +124,9 @@ def pause(folder: JobFolder, cause: str) -> bool:
         interruption.mark(folder, "notice" if noticed else cause, signalled=True)
         with contextlib.suppress(Refusal):  # What will not die goes with the power.
             _end(folder)
+        if job["checkpoints"]:  # An increment by hand may come before the next boot.
+            with contextlib.suppress(OSError):
+                Safekeeping(folder, job["checkpoints"]).after_power_loss()
         return True
 
 

@@ -171,7 +171,8 @@ class Warden:
                 self.errand = start_errand(verb)
 
     def power_off(self, why: str) -> None:
-        print("pitboard: powering off, as " + why, flush=True)
+        with contextlib.suppress(OSError):
+            print("pitboard: powering off, as " + why, flush=True)
         self.begin("off")
         self.call("shutdown", "-h", "now")
 

@@ -40,7 +40,10 @@ def start_unit(name):
         if settings.get("Restart") == "always":
             final = settings.get("RestartPreventExitStatus")
             command = f"while :; do {command}; [ $? = {final} ] && exit; sleep 0.2; done"
-        started = subprocess.Popen(["sh", "-c", command], env={"PATH": PATH}, start_new_session=True)
+        with open("/dev/console", "ab") as log:
+            started = subprocess.Popen(
+                ["sh", "-c", command], env={"PATH": PATH}, stdout=log, stderr=log, start_new_session=True
+            )
         (RUN / name).write_text(str(started.pid))
 
 

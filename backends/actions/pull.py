@@ -1,0 +1,98 @@
+"""Fetch a job's results."""
+
+import contextlib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
+from pitboard.backends.model import units
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.option import Option
+from pitboard.backends.model.plan import Plan
+from pitboard.backends.model.problem import Problem
+
+if TYPE_CHECKING:
+    from pitboard.backends.hosts.transfer import Tally
+
+TO = Option("to", "Into", "a folder here; by default NAME-results, after the chain's first job", "DIR")
+
+
+def _folder(listing: Mapping[str, Any], destination: Path | None) -> Path:
+    usual = re.sub(r"[^\w.-]+", "-", listing["name"]).strip(".-") + "-results"
+    return (destination or Path(usual)).expanduser().absolute()
+
+
+async def _pull(world: World, job: Job, destination: Path | None) -> tuple[Path, "Tally"]:
+    from pitboard.backends.hosts import transfer
+
+    station = world.fleet.station(job.host)
+    world.report(f"listing the results of {job.name}", None)
+    listing, _ = await station.ask("results", {"job": job.id})
+    folder = _folder(listing, destination)
+    with transfer.explained(folder):
+        pull = transfer.Pull(station, listing, folder, world.report)
+        await pull.run()
+    if pull.missed or listing["gaps"]:
+        gaps = [*listing["gaps"], *(f"{name} changes too fast to copy" for name in pull.missed[:5])]
+        raise Problem(
+            transfer.told(pull.tally, f"only part of {job.name} was pulled to {folder}: {'; '.join(gaps)}"),
+            "copy the rest with rsync or scp" if listing["gaps"] else "pull again once the job has ended",
+        )
+    with contextlib.suppress(Problem):  # It would only go on counting as unpulled.
+        await station.ask("pulled", {"job": job.id, "fingerprint": listing["fingerprint"]})
+    return folder, pull.tally
+
+
+async def pull_job(world: World, job: Job, destination: Path | None) -> Path:
+    """Returns only if every result is here."""
+    folder, tally = await _pull(world, job, destination)
+    for remark in tally.remarks:
+        world.report(remark, None)
+    return folder
+
+
+async def plan_pull(world: World, values: Values) -> Plan:
+    job: Job = values["job"]
+    listing, _ = await world.fleet.station(job.host).ask("results", {"job": job.id})
+    folder = _folder(listing, Path(values["to"]) if values.get("to") else None)
+    files, size = len(listing["files"]), sum(file["stamp"][0] for file in listing["files"])
+    return Plan(
+        action=PULL.name,
+        host=job.host,
+        summary=f"Pull the results of {job.name} from {job.host} to {folder}",
+        steps=(
+            f"copy its chain's checkpoints, outputs and logs (files: {files}, {units.size(size)})",
+            "skip those that are here already, and keep both where a file here differs",
+        ),
+        command=PULL.command_line(values, [job.name, "--host", job.host]),
+        warnings=tuple(f"Some results may be missed: {gap}." for gap in listing["gaps"]),
+        details={"name": job.name, "folder": str(folder), "files": files, "bytes": size},
+        request={"job": job},
+    )
+
+
+async def run_pull(world: World, plan: Plan) -> Outcome:
+    from pitboard.backends.hosts.transfer import told
+
+    job: Job = plan.request["job"]
+    folder, tally = await _pull(world, job, Path(plan.details["folder"]))
+    return Outcome(
+        told(tally, f"Pulled {job.name} to {folder} ({tally.copied} new or changed)"),
+        document={**plan.details, "copied": tally.copied, "remarks": tally.remarks},
+    )
+
+
+PULL = Action(
+    name="pull",
+    key="P",
+    title="Pull",
+    help="fetch a job's checkpoints, outputs and logs",
+    example="pitboard pull seg-2 --host marvin --to results/seg",
+    risk=Risk.ADDS,
+    plan=plan_pull,
+    run=run_pull,
+    subject="job",
+    options=(TO,),
+)

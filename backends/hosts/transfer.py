@@ -1,0 +1,280 @@
+"""Copies files from and to a host over its agent's channel, a piece at a time."""
+
+import asyncio
+import base64
+import contextlib
+import hashlib
+import itertools
+import json
+import os
+import re
+import shutil
+import stat
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pitboard.backends.hosts.link import Json
+from pitboard.backends.hosts.station import Station
+from pitboard.backends.model.problem import Problem, Unreachable
+
+PIECE_IN = 512 * 1024
+PIECE_OUT = 256 * 1024  # Heartbeats queue behind these on a slow uplink.
+AT_ONCE = 4
+ATTEMPTS = 3  # at a file that changes while it is copied
+BOOKS = ".pitboard"  # in a pulled folder: receipts, and files that are partly here
+Report = Callable[[str, float | None], None]
+
+
+@dataclass
+class Tally:
+    """How far a copy has come, and what the user must be told of it."""
+
+    verb: str
+    total: int
+    report: Report
+    done: int = 0
+    copied: int = 0
+    remarks: list[str] = field(default_factory=list)
+
+    def advance(self, size: int) -> None:
+        self.done += size
+        self.report(self.verb, min(1.0, self.done / max(1, self.total)))
+
+
+async def _each(files: Iterable[Json], copy: Callable[[Json], Awaitable[None]]) -> None:
+    pending = iter(files)
+
+    async def work() -> None:
+        for file in pending:
+            await copy(file)
+
+    workers = [asyncio.create_task(work()) for _ in range(AT_ONCE)]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+
+
+@contextlib.contextmanager
+def explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except Unreachable as problem:
+        raise type(problem)(problem.message, problem.hint or "run it again to go on from there") from None
+    except OSError as error:
+        message = f"{error.filename or folder}: {error.strerror or error}"
+        raise Problem(message, "put that right and run it again, or name another folder") from None
+
+
+def _stamp(path: Path) -> list[int]:
+    status = path.lstat()
+    return [status.st_size, status.st_mtime_ns]
+
+
+async def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return (await asyncio.to_thread(hashlib.file_digest, file, "sha256")).hexdigest()
+
+
+class Pull:
+    """Receipts say which local files an earlier pull of the same chain wrote. Only those are replaced."""
+
+    def __init__(self, station: Station, listing: Json, folder: Path, report: Report) -> None:
+        self.station, self.folder = station, folder.resolve()
+        self.files: list[Json] = listing["files"]
+        self.chain: str = listing["chain"]
+        self.tally = Tally(f"pulling {listing['name']}", sum(f["stamp"][0] for f in self.files), report)
+        self.missed: list[str] = []
+        self._receipts: dict[str, Json] = {}  # by local path
+        self._drafts = self.folder / BOOKS / ("partial-" + hashlib.sha1(self.chain.encode()).hexdigest()[:12])
+
+    def _local(self, name: str) -> Path:
+        path = self.folder / name
+        is_plain = "\0" not in name and not {"", ".", ".."} & set(name.split("/"))
+        if (
+            not is_plain
+            or name.split("/")[0].lower() == BOOKS
+            or not (path.parent.resolve().is_relative_to(self.folder))
+        ):
+            raise Problem(
+                f"{self.station.name} named a file {name!r}, which would land outside {self.folder}",
+                "nothing was pulled; if a link in that folder leads out of it, name another with --to",
+            )
+        return path
+
+    async def run(self) -> None:
+        for file in self.files:
+            self._local(file["path"])
+        self._drafts.mkdir(parents=True, exist_ok=True)
+        with (self.folder / BOOKS / "receipts").open("a+", buffering=1) as self._book:
+            self._book.seek(0)
+            for line in self._book:
+                with contextlib.suppress(ValueError):  # A cut may leave half a line.
+                    receipt = json.loads(line)
+                    self._receipts[receipt["local"]] = receipt
+            await _each(self.files, self._pull)
+        shutil.rmtree(self._drafts)
+
+    def _receipt(self, path: Path) -> Json | None:
+        """If the file is just as a pull of this chain left it."""
+        receipt = self._receipts.get(str(path.relative_to(self.folder)))
+        ours = receipt and receipt["chain"] == self.chain and os.path.lexists(path)
+        return receipt if ours and receipt and receipt["here"] == _stamp(path) else None
+
+    def _record(self, path: Path, file: Json) -> None:
+        local = str(path.relative_to(self.folder))
+        self._receipts[local] = {
+            "local": local,
+            "chain": self.chain,
+            "here": _stamp(path),
+            "there": file["stamp"],
+        }
+        self._book.write("\n" + json.dumps(self._receipts[local]) + "\n")
+
+    def _names(self, file: Json) -> Iterator[Path]:
+        """Where the file belongs, then where it may go if that place is taken."""
+        path, host = self._local(file["path"]), re.sub(r"[^\w-]+", "-", self.station.name)
+        yield path
+        for number in itertools.count(1):
+            yield path.with_name(f"{path.stem}.from-{host}{f'-{number}' * (number > 1)}{path.suffix}")
+
+    async def _is_here(self, file: Json) -> bool:
+        for path in itertools.takewhile(os.path.lexists, self._names(file)):
+            if receipt := self._receipt(path):
+                if receipt["there"] == file["stamp"]:
+                    return True
+            elif path.is_file() and _stamp(path)[0] == file["stamp"][0]:
+                theirs, _ = await self.station.ask("digest", file)
+                if theirs["digest"] == await _digest(path):
+                    return True
+        return False
+
+    async def _pull(self, file: Json) -> None:
+        if await self._is_here(file):
+            return self.tally.advance(file["stamp"][0])
+        for _ in range(ATTEMPTS):
+            draft = self._drafts / hashlib.sha1(json.dumps(file).encode()).hexdigest()
+            about = await self._fetch(file, draft)
+            if about["stamp"] == file["stamp"]:
+                return self._place(file, draft, about)
+            draft.unlink()
+            if about["stamp"] is None:  # The job has deleted it since.
+                return None
+            file = file | {"stamp": about["stamp"]}
+        return self.missed.append(file["path"])
+
+    async def _fetch(self, file: Json, draft: Path) -> Json:
+        """The host's last word on the file. If that has another stamp, the draft is worthless."""
+        size = file["stamp"][0]
+        with draft.open("ab") as output:
+            # The last piece is always asked for, since its reply says whether the file is whole.
+            output.truncate(begun := min(output.tell(), max(0, size - 1)))
+            self.tally.advance(begun)
+            offsets = range(begun, max(1, size), PIECE_IN)
+            for index in range(0, len(offsets), AT_ONCE):
+                asked = [
+                    file | {"offset": offset, "length": min(PIECE_IN, size - offset)}
+                    for offset in offsets[index : index + AT_ONCE]
+                ]
+                pieces = await asyncio.gather(*(self.station.ask("read_piece", each) for each in asked))
+                for each, (about, data) in zip(asked, pieces, strict=True):
+                    if about["stamp"] != file["stamp"] or len(data) != each["length"]:
+                        return about if about["stamp"] != file["stamp"] else {"stamp": [0, 0]}
+                    output.write(data)
+                    self.tally.advance(len(data))
+            output.flush()
+            await asyncio.to_thread(os.fsync, output.fileno())  # The host's disk may be deleted next.
+        return about
+
+    def _place(self, file: Json, draft: Path, about: Json) -> None:
+        for number, path in enumerate(self._names(file)):
+            # A checkpoint caught half written must not replace the whole one from the last pull.
+            if not os.path.lexists(path) or (self._receipt(path) and (number or not about.get("torn"))):
+                break
+        if number:
+            why = "is cut off on the host" if about.get("torn") else "is here already, and differs"
+            self.tally.remarks.append(f"{file['path']} {why}, so the host's is saved as {path.name}")
+        if about.get("executable"):
+            draft.chmod(draft.stat().st_mode | stat.S_IXUSR)
+        os.utime(draft, ns=(file["stamp"][1],) * 2)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(path)
+        self._record(path, file)
+        self.tally.copied += 1
+
+
+def survey(source: Path) -> tuple[list[Json], list[str]]:
+    """What a push would offer, and remarks on what it cannot."""
+    from pitboard.backends.hosts.ignoring import walk
+
+    files: list[Json] = []
+    remarks = []
+    for path in walk(source):
+        name, status = path.relative_to(source).as_posix(), path.lstat()
+        if stat.S_ISDIR(status.st_mode):
+            files.append({"path": name, "folder": True})
+        elif stat.S_ISREG(status.st_mode):
+            files.append({"path": name, "stamp": _stamp(path), "mode": stat.S_IMODE(status.st_mode)})
+        elif stat.S_ISLNK(status.st_mode):
+            if (target := Path(os.path.realpath(path))).is_relative_to(source):
+                files.append({"path": name, "link": os.path.relpath(target, path.parent)})
+            else:
+                remarks.append(f"{name} is a link that leads out of the folder, so it is not copied")
+    return files, remarks
+
+
+def size_of(files: Iterable[Json]) -> int:
+    return sum(file["stamp"][0] for file in files if "stamp" in file)
+
+
+class Push:
+    BATCH = 200
+
+    def __init__(
+        self, station: Station, source: Path, folder: str, files: list[Json], report: Report
+    ) -> None:
+        self.station, self.source, self.folder, self.files = station, source, folder, files
+        self.tally = Tally(f"copying {source.name} to {station.name}", size_of(files), report)
+
+    async def run(self) -> None:
+        for index in range(0, len(self.files), self.BATCH):
+            batch = self.files[index : index + self.BATCH]
+            answer, _ = await self.station.ask("offer", {"folder": self.folder, "files": batch})
+            pairs = zip(batch, answer["files"], strict=True)
+            await _each((verdict | {"file": file} for file, verdict in pairs), self._push)
+
+    async def _push(self, verdict: Json) -> None:
+        file = verdict["file"]
+        path = self.source / file["path"]
+        if verdict["do"] == "same" or (verdict.get("digest") and verdict["digest"] == await _digest(path)):
+            return self.tally.advance(size_of([file]))
+        if verdict["do"] == "leave":
+            self.tally.remarks.append(
+                f"{file['path']} was left alone: the host's is newer, or of another kind"
+            )
+            return self.tally.advance(size_of([file]))
+        request, size = {"folder": self.folder, "file": file}, file["stamp"][0]
+        begun = min(verdict["offset"], max(0, size - 1))
+        self.tally.advance(begun)
+        with path.open("rb") as source:
+            source.seek(begun)
+            for offset in range(begun, max(1, size), PIECE_OUT):
+                data = source.read(PIECE_OUT)
+                if _stamp(path) != file["stamp"]:
+                    await self.station.ask("write_piece", request | {"abandon": True})
+                    return self.tally.remarks.append(f"{file['path']} was not copied, as it is being written")
+                piece = {"offset": offset, "data": base64.b64encode(data).decode()}
+                answer, _ = await self.station.ask("write_piece", request | piece)
+                self.tally.advance(len(data))
+        if answer["saved"]:
+            self.tally.remarks.append(f"the host's own {file['path']} is kept as {answer['saved']}")
+        self.tally.copied += 1
+        return None
+
+
+def told(tally: Tally, summary: str, most: int = 10) -> str:
+    more = [f"and {len(tally.remarks) - most} more like these"] * (len(tally.remarks) > most)
+    return "; ".join([summary, *tally.remarks[:most], *more])
