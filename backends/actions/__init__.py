@@ -8,6 +8,8 @@ from pitboard.backends.actions.increment import INCREMENT
 from pitboard.backends.actions.kill import KILL
 from pitboard.backends.actions.launch import LAUNCH
 from pitboard.backends.actions.move import MOVE
+from pitboard.backends.actions.pull import PULL
+from pitboard.backends.actions.push import PUSH
 from pitboard.backends.actions.save_image import SAVE_IMAGE
 from pitboard.backends.actions.set_limit import SET_LIMIT
 from pitboard.backends.actions.shell import SHELL
@@ -18,6 +20,7 @@ from pitboard.backends.actions.up import UP
 
 RENTING = (UP, DOWN, STOP, START, MOVE, SAVE_IMAGE, SET_LIMIT, ALLOW_SSH, SWEEP)
 ACTIONS = {
-    action.name: action for action in (LAUNCH, INCREMENT, KILL, SHELL, ADD_HOST, FORGET_HOST, *RENTING)
+    action.name: action
+    for action in (LAUNCH, INCREMENT, KILL, PULL, PUSH, SHELL, ADD_HOST, FORGET_HOST, *RENTING)
 }
 __all__ = ["ACTIONS", "ADD_HOST", "DOWN", "INCREMENT", "LAUNCH", "RENTING", "UP"]
