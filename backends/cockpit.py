@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pitboard.backends.actions.action import Action, Outcome, Report, Values, World
+from pitboard.backends.actions.drfc_training import folder_on
 from pitboard.backends.config import Config
 from pitboard.backends.following import Following, fetcher, mirror_of
 from pitboard.backends.hosts import ssh_config
@@ -224,6 +225,13 @@ class Cockpit:
     def follow_open_logs(self) -> None:
         for log in self._open_logs:
             self._start(log.follow(self._following.worker, self._changed))
+
+    async def custom_file(self, values: Values, name: str) -> str:
+        """One of DeepRacer's three files, of the job or the folder that a form names."""
+        job: Job | None = values.get("job")
+        station = self.fleet.station(job.host if job else values["host"])
+        request = {"job": job and job.id, "drfc": folder_on(station, values.get("drfc")) or "", "name": name}
+        return str((await station.ask("drfc_file", request))[0]["text"])
 
     # Acting
 

@@ -29,6 +29,7 @@ T = TypeVar("T")
 INSTANCE = re.compile(r"(?:(.+)@)?(i-[0-9a-f]{8}(?:[0-9a-f]{9})?)")
 PRICE_INTERVAL, INSTANCE_INTERVAL, RETRY_INTERVAL = 300.0, 20.0, 30.0
 LEFTOVER_INTERVAL = 300.0
+JUST_READ = 1.0
 WHY_STOPPED = {
     "interrupted": ("AWS interrupted it", "it restarts when there is room, or run `pitboard move {}`"),
     "limit": ("it reached its limit", "run `pitboard start {}` to pull its results or raise the limit"),
@@ -53,6 +54,7 @@ class Market:
         self.offers: dict[tuple[str, str], Offer] = {}  # by type and region
         self.leftovers: Reading[tuple[Leftover, ...]] = Reading(())
         self._leftovers: Parts[Leftover] = {}
+        self._finding = asyncio.Lock()
         self._on_change = on_change
         self._wakers = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
@@ -115,7 +117,9 @@ class Market:
         return self.leftovers
 
     async def find_instance(self, instance_id: str) -> Instance:
-        reading = await self.read_instances()
+        async with self._finding:  # The members of a group all ask at once.
+            fresh = 0 <= time.time() - (self.instances.at or 0) < JUST_READ and not self.instances.stale
+            reading = self.instances if fresh else await self.read_instances()
         for instance in reading.value:
             if instance.id == instance_id:
                 return instance

@@ -58,6 +58,7 @@ class Tenancy:
     def __init__(self, fleet: Fleet, market: Market, following: Following) -> None:
         self._fleet, self._market, self._following = fleet, market, following
         self._offered: set[str] = set()  # instance ids; one that the user has since forgotten stays so
+        self._owner: tuple[float | None, str | None] = None, None  # the account behind a reading
 
     def instance(self, member: Member) -> Instance | None:
         return next((each for each in self._market.instances.value if each.id == member.id), None)
@@ -152,7 +153,9 @@ class Tenancy:
         if reading.stale or (reading.at or 0) < rental.stays[-1].since + MISSING_AFTER:
             return False
         # With another profile, it would only be out of sight.
-        return rental.account in (None, await self._market.region(rental.order.region).owner())
+        if self._owner[0] != reading.at:
+            self._owner = reading.at, await self._market.region(rental.order.region).owner()
+        return rental.account in (None, self._owner[1])
 
     # Limits
 

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from pitboard.backends.actions import subject as subjects
@@ -44,7 +45,7 @@ async def weigh(world: World, subject: Subject) -> Stakes:
         if member and instance.state == "stopped" and member.clean_since == instance.launched:
             continue
         if not member:
-            stakes.unknown.append(f"{instance.id} was not rented from this machine")
+            stakes.unknown.append(f"this machine has no record of {instance.id}")
         elif not instance.running:
             stakes.unknown.append(f"{member.host} is {instance.state}")
         else:
@@ -166,18 +167,29 @@ async def _secure(world: World, subject: Subject, values: Values) -> tuple[list[
     return pulled, await _snapshot(world, subject, stakes) if values.get("snapshot") else []
 
 
+@contextlib.contextmanager
+def _unfinished(state: str) -> Iterator[None]:
+    try:
+        yield
+    except Problem as problem:
+        hint = "; ".join(filter(None, [problem.hint, "running `down` again carries on"]))
+        raise Problem(f"{state}: {problem.message}", hint) from None
+
+
 async def _end(world: World, subject: Subject) -> None:
     region, record = subject.region, subject.record
-    if not subject.rental_id:
-        await ending.end_instances(region, None, [subject.name], world.report)
-        return
-    if record:
-        rentals.update(record.id, lambda now: replace(now, stage="ending"))
-    disks = await ending.end_members(region, subject.rental_id, record, world.report)
+    with _unfinished(f"{subject.name} may still be billing"):
+        if not subject.rental_id:
+            await ending.end_instances(region, None, [subject.name], world.report)
+            return
+        if record:
+            rentals.update(record.id, lambda now: replace(now, stage="ending"))
+        disks = await ending.end_members(region, subject.rental_id, record, world.report)
     for member in record.members if record else ():
         if record and not member.gone:
             await subjects.tenancy(world).retire(record, member, "killed", "its instance was ended")
-    await ending.delete_belongings(region, subject.rental_id, subject.name, disks, world.report)
+    with _unfinished(f"{subject.name} is terminated, but not all that was made for it is deleted"):
+        await ending.delete_belongings(region, subject.rental_id, subject.name, disks, world.report)
     if record:
         rentals.close(record.id)
 

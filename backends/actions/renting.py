@@ -31,6 +31,7 @@ from pitboard.backends.model.rental import Choice, Order, Rental, host_names
 
 DISK = 100  # GiB; the images with a driver need most of it
 UNFINISHED = ("launching", "starting")
+OF_THE_JOB = ("command", "checkpoints", "resume_with", "setup", "on_notice")
 ASKED = (
     *("type", "fallback", "count", "region", "zone", "budget", "hours", "on_demand", "disk", "ami"),
     *("instance_profile", "subnet", "stop_when_idle"),
@@ -39,7 +40,7 @@ ASKED = (
 
 def _job(world: World, values: Values) -> dict[str, Any] | None:
     job = dict(world.config.preset(values["preset"])) if values.get("preset") else {}
-    job |= {key: values[key] for key in ("command", "checkpoints", "resume_with", "setup") if values.get(key)}
+    job |= {key: values[key] for key in OF_THE_JOB if values.get(key)}
     if values.get("env"):
         job["env"] = {**job.get("env", {}), **values["env"]}
     if job and not job.get("command"):
@@ -179,6 +180,7 @@ async def plan(action: Action, world: World, values: Values) -> Plan:
         each
         for each in rentals.live()
         if each.stage in UNFINISHED and each.asked == asked and values.get("name") in (None, each.name)
+        if not any(member.gone for member in each.members)
     )
     if rental := next(reruns, None):
         await subject.check_account(world.market.region(rental.order.region), rental)
@@ -192,7 +194,7 @@ async def plan(action: Action, world: World, values: Values) -> Plan:
         steps.append(f"copy {copy} to it, honouring .gitignore")
     if job:
         steps.append(f"start on {order.hosts[0]}: {shlex.join(secrets.mask_arguments(job['command']))}")
-        if order.spot and not job.get("checkpoints"):
+        if order.spot and not (job.get("checkpoints") and job.get("resume_with")):
             warnings.append(
                 "the job cannot resume after an interruption; give --checkpoints and --resume-with"
             )
@@ -277,6 +279,7 @@ async def run(world: World, plan: Plan) -> Outcome:
         rental = _on_record(request["rental"])
         rental = rental if rental.members else await _launch(world, rental)
         if request["wait"]:
+            world.report(f"{rental.name} bills from now on, even if you leave this command", None)
             await subject.await_ssh(world, rental)
             try:
                 job = await _start_work(world, rental, request["copy"], request["job"])

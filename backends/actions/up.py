@@ -8,7 +8,7 @@ from pitboard.backends.model.plan import Plan
 JOB_OPTIONS = (
     option.CHECKPOINTS,
     option.RESUME_WITH,
-    *(each for each in option.LAUNCH_OPTIONS if each.name in ("setup", "env")),
+    *(each for each in option.LAUNCH_OPTIONS if each.name in ("setup", "env", "on_notice")),
 )
 
 

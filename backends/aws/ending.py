@@ -6,11 +6,12 @@ from collections.abc import Collection
 from typing import Any
 
 from pitboard.backends.aws import access, images, tags
-from pitboard.backends.aws.region import LAG, OPEN, Region, Report, ignoring, polls, riding_out, state_of
+from pitboard.backends.aws.region import LAG, OPEN, Outage, Region, Report, ignoring, polls, state_of
 from pitboard.backends.model.problem import Problem
 from pitboard.backends.model.rental import Rental
 
 PATIENCE = 20 * 60  # GPU and metal types take many minutes to shut down
+OUTAGE = 25.0  # The user should hear soon that it may still be billing.
 
 
 async def cancel(region: Region, request: str) -> None:
@@ -27,8 +28,9 @@ async def end_instances(
     """
     unseen = set(ids) if time.time() - born < LAG else set()
     wanted, requests, cancelled, disks = set(ids), set[Any](), set[str](), set[str]()
+    outage = Outage(OUTAGE)
     async for _ in polls(PATIENCE):
-        with riding_out():
+        with outage:
             found = await region.instances_of(rental_id) if rental_id else []
             found += await region.instances(wanted - {each["InstanceId"] for each in found})
             wanted |= {each["InstanceId"] for each in found}
@@ -65,7 +67,7 @@ async def end_instances(
                 if state_of(each) != "shutting-down":
                     with ignoring("NotFound"):
                         await region.call("ec2:TerminateInstances", InstanceIds=[each["InstanceId"]])
-    raise Problem("AWS has not confirmed the end, so it may still bill", "run the command again")
+    raise Problem("AWS has not confirmed the end")
 
 
 async def delete_volume(region: Region, id: str) -> None:
@@ -74,9 +76,7 @@ async def delete_volume(region: Region, id: str) -> None:
             with ignoring("NotFound"):
                 await region.call("ec2:DeleteVolume", VolumeId=id)
             return
-    raise Problem(
-        f"the disk {id} is still attached, and still bills", "detach it, then run the command again"
-    )
+    raise Problem(f"the disk {id} is still attached, and still bills", "detach it")
 
 
 async def delete_group(region: Region, id: str, patience: float = LAG) -> bool:

@@ -1,13 +1,14 @@
 """Finding an image to launch, and making and deleting our own."""
 
 import contextlib
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pitboard.backends.aws import tags
 from pitboard.backends.aws.logins import login_for
 from pitboard.backends.aws.problems import AwsProblem
-from pitboard.backends.aws.region import Region, ignoring, polls, riding_out
+from pitboard.backends.aws.region import LAG, Outage, Region, ignoring, polls
 from pitboard.backends.aws.tags import Record
 from pitboard.backends.model.problem import Problem
 
@@ -118,17 +119,21 @@ async def create(region: Region, instance_id: str, name: str, labels: Mapping[st
         )
         return str(answer["ImageId"])
 
-    with riding_out():
+    with Outage():
         return await attempt("image", "snapshot")
     return await attempt("image")  # Emulators fail on a snapshot's tags.
 
 
 async def await_ready(region: Region, id: str) -> bool:
-    """False if it failed."""
+    """False if it failed, or has been deleted."""
+    began = time.monotonic()
+    outage = Outage()
     async for _ in polls(PATIENCE):
-        with riding_out():
+        with outage:
             if (image := await describe(region, id)) and image["State"] != "pending":
                 return bool(image["State"] == "available")
+            if not image and time.monotonic() - began > LAG:
+                return False
     raise Problem(f"the image {id} is still not ready", "run the command again to go on waiting")
 
 
@@ -166,8 +171,9 @@ async def keep_disk(region: Region, volume: str, labels: Mapping[str, str]) -> s
         "ec2:CreateSnapshot", VolumeId=volume, TagSpecifications=tags.at_creation(labels, "snapshot")
     )
     id, state = str(snapshot["SnapshotId"]), "pending"
+    outage = Outage()
     async for _ in polls(PATIENCE):
-        with riding_out():
+        with outage:
             state = next((each["State"] for each in await ours() if each["SnapshotId"] == id), state)
         if state == "completed":
             return id

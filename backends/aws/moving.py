@@ -9,7 +9,7 @@ import time
 from dataclasses import replace
 
 from pitboard.backends.aws import ending, images, launching, rentals, tags
-from pitboard.backends.aws.region import OPEN, Region, Report, polls, riding_out, state_of, volumes_of
+from pitboard.backends.aws.region import OPEN, Outage, Region, Report, polls, state_of, volumes_of
 from pitboard.backends.aws.tags import Record
 from pitboard.backends.model.problem import Problem
 from pitboard.backends.model.rental import Move, Rental
@@ -42,6 +42,10 @@ async def move(region: Region, rental: Rental, report: Report) -> Rental:
     assert rental.move
     if not rental.move.committed:
         rental = await _commit(region, rental, rental.move, report)
+    elif (source := await region.instance(rental.move.source)) and state_of(source) == "running":
+        await _check_unchanged(
+            region, rental, rental.move, source
+        )  # It beat the cancel, and then we crashed.
     assert rental.move
     if rental.members[0].id == rental.move.source:
         if not rental.attempt:  # With one on record, the old instance has gone and a new one may exist.
@@ -49,6 +53,22 @@ async def move(region: Region, rental: Rental, report: Report) -> Rental:
         rental = await _relaunch(region, rental, report)
     await _tidy(region, rental, report)
     return _save(rental, None)
+
+
+async def _check_unchanged(region: Region, rental: Rental, move: Move, source: Record) -> None:
+    if state_of(source) not in ("pending", "running") and _started(source) == move.launched:
+        return
+    # If our own cancel lost the race with AWS, the instance can never be stopped again, so it had better go.
+    states = {each["SpotInstanceRequestId"]: each["State"] for each in await region.requests()}
+    cancelled = states.get(source.get("SpotInstanceRequestId"), "open") not in OPEN
+    if not (cancelled and time.time() - _started(source) < JUST_STARTED):
+        await give_up(region, rental)
+        raise Problem(
+            f"{rental.name} started again after its image was begun, so it was not moved",
+            "its request is cancelled, so an interruption will end it: pull its results"
+            if cancelled
+            else "nothing was lost; if it has stopped since, move it again",
+        )
 
 
 async def _commit(region: Region, rental: Rental, move: Move, report: Report) -> Rental:
@@ -64,16 +84,8 @@ async def _commit(region: Region, rental: Rental, move: Move, report: Report) ->
     report("Checking that it has not started again", None)
     source = await region.instance(move.source)
     request = source and source.get("SpotInstanceRequestId")
-    if source and (state_of(source) in ("pending", "running") or _started(source) != move.launched):
-        # If our own cancel lost the race with AWS, the instance can never be stopped again, so it must go.
-        states = {each["SpotInstanceRequestId"]: each["State"] for each in await region.requests()}
-        cancelled = request and states.get(request, "open") not in OPEN
-        if not (cancelled and time.time() - _started(source) < JUST_STARTED):
-            await give_up(region, rental)
-            raise Problem(
-                f"{rental.name} started again while its image was made, so it was not moved",
-                "nothing was lost; if it has stopped since, move it again",
-            )
+    if source:
+        await _check_unchanged(region, rental, move, source)
     if request:
         report("Cancelling the Spot request", None)
         await ending.cancel(region, request)
@@ -103,8 +115,9 @@ async def _tidy(region: Region, rental: Rental, report: Report) -> None:
     report("Waiting for the new instance", None)
     assert rental.move
     id, state = rental.members[0].id, "pending"
+    outage = Outage()
     async for _ in polls(BOOT_WAIT):
-        with riding_out():
+        with outage:
             state = state_of(found) if (found := await region.instance(id)) else "pending"
         if state != "pending":
             break

@@ -43,14 +43,22 @@ def ignoring(*endings: str) -> Iterator[None]:
             raise
 
 
-@contextlib.contextmanager
-def riding_out() -> Iterator[None]:
-    """For one round of a long wait, which a dropped link or a busy AWS must not end."""
-    try:
-        yield
-    except AwsProblem as problem:
-        if not problem.passing:
-            raise
+class Outage:
+    """Around each round of a long wait, which a short spell of failures must not end."""
+
+    def __init__(self, longest: float = 300) -> None:
+        self._longest = longest
+        self._since: float | None = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        if not (isinstance(error, AwsProblem) and error.passing):
+            self._since = None
+            return False
+        self._since = self._since or time.monotonic()
+        return time.monotonic() - self._since < self._longest
 
 
 def state_of(instance: Record) -> str:

@@ -102,7 +102,8 @@ def iso(seconds):
 def xml_reply(operation, answer):
     """An EC2 reply from an answer in the shape that boto3 returns."""
     shape = _ec2_model().operation_model(operation).output_shape
-    return Reply(f"<{operation}Response><requestId>1</requestId>{_xml(shape, answer)}</{operation}Response>")
+    body = _xml(shape, answer) if shape else ""
+    return Reply(f"<{operation}Response><requestId>1</requestId>{body}</{operation}Response>")
 
 
 def error_reply(call, code):

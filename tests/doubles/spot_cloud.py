@@ -23,6 +23,7 @@ import time
 from pathlib import Path
 
 from tests.doubles.ec2 import REGION, Ec2, Moto, Reply, error_reply, furnish_prices, iso, xml_reply
+from tests.doubles.machine import SSH_CONFIG, Machine
 
 GPU_IMAGE, CPU_IMAGE = "ami-0000000000000a001", "ami-0000000000000a002"
 NEXT = {"pending": "running", "stopping": "stopped", "shutting-down": "terminated"}
@@ -89,7 +90,7 @@ class Cloud:
             if re.fullmatch(r"_[A-Z][a-z]\w+", name):
                 front.handlers[name[1:]] = self._serve
         if folder:
-            self.ssh_config.write_text("Include " + str(folder / "*.ssh") + "\n")
+            self.ssh_config.write_text(SSH_CONFIG)
 
     # What a test does to it, and sees of it.
 
@@ -214,13 +215,11 @@ class Cloud:
         return instance
 
     def _machine(self, id, launch):
-        from tests.doubles.machine import Machine
-
         key = self._keys[launch["key"]]
         if disk := self._disks.get(launch["image"]):
-            machine = disk.clone(self.folder / id, key, launch["user_data"])
+            machine = disk.clone(self.folder / id, launch["user_data"], key, id)
         else:
-            machine = Machine(self.folder / id, key, launch["user_data"])
+            machine = Machine(self.folder / id, key, launch["user_data"], instance_id=id)
         machine.on_power_off = lambda: self.shut_down_from_inside(id)
         return machine
 
@@ -234,7 +233,6 @@ class Cloud:
         if machine := self.machines.get(id):
             machine.boot()
             instance["PublicIpAddress"] = machine.address
-            (self.folder / f"{id}.ssh").write_text(Path(machine.ssh_config).read_text())
         running = [
             each for each in self.instances.values() if each["State"]["Name"] in ("pending", "running")
         ]
@@ -249,7 +247,7 @@ class Cloud:
         if request and request_state and request["State"] in OPEN:
             request["State"] = request_state
         if machine := self.machines.get(instance["InstanceId"]):
-            machine.power_off()
+            machine.shut_down() if state == "stopping" else machine.power_off()
 
     def _terminate(self, instance):
         if instance["State"]["Name"] not in ("shutting-down", "terminated"):

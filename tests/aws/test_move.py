@@ -1,0 +1,79 @@
+import pytest
+
+from pitboard.backends.model.problem import Problem
+
+
+async def test_a_move_fits_a_quota_of_one_and_leaves_one_copy(cloud, user):
+    cloud.quotas["L-3819A6DF"] = 4
+    old = await user.up()
+    with pytest.raises(Problem, match="only a stopped one"):
+        await user.do("move", "racer")
+    cloud.interrupt(old)
+    cloud.front.fail("RunInstances", "MaxSpotInstanceCountExceeded", times=2)
+    await user.do("move", "racer")
+
+    new = cloud.only()
+    assert new["Placement"]["AvailabilityZone"] == "us-east-1a"
+    assert new["ImageId"] == cloud.front.called("DeregisterImage")[0].params["ImageId"]
+    assert [(each.name, each.id) for each in await user.instances()] == [("racer", new["InstanceId"])]
+    assert cloud.most_at_once == len(cloud.volumes) == 1
+    assert not await user.leftovers()
+
+
+@pytest.mark.parametrize("stops_again", [False, True])
+async def test_an_instance_that_came_back_during_the_image_is_left_alone(cloud, user, stops_again):
+    id = await user.up()
+    cloud.interrupt(id)
+    serve = cloud.front.handlers["CreateImage"]
+
+    def come_back(call):
+        reply = serve(call)
+        cloud.restart(id)
+        if stops_again:
+            cloud.interrupt(id)
+        return reply
+
+    cloud.front.handlers["CreateImage"] = come_back
+    with pytest.raises(Problem, match="started again"):
+        await user.do("move", "racer")
+    assert cloud.only()["InstanceId"] == id
+    assert not cloud.front.called("CancelSpotInstanceRequests") and not cloud.snapshots
+
+
+async def test_a_move_with_nowhere_to_go_keeps_the_work_and_can_be_finished(cloud, user):
+    cloud.interrupt(await user.up())
+    cloud.full = {("g4dn.xlarge", f"us-east-1{zone}") for zone in "abcdef"}
+    with pytest.raises(Problem, match="safe in the image"):
+        await user.do("move", "racer")
+    before = cloud.holdings()
+    await user.do("sweep")
+    with pytest.raises(Problem, match="--discard"):
+        await user.do("down", "racer")
+    assert cloud.holdings() == before
+
+    await user.do("move", "racer", fallback="g5.xlarge")
+    assert cloud.only()["InstanceType"] == "g5.xlarge"
+    assert len(cloud.front.called("CreateImage")) == 1
+
+
+@pytest.mark.parametrize("has_worked_since", [False, True])
+async def test_a_restart_that_beats_the_cancel(cloud, user, monkeypatch, has_worked_since):
+    old = await user.up()
+    cloud.interrupt(old)
+    serve = cloud.front.handlers["CancelSpotInstanceRequests"]
+
+    def come_back(call):
+        cloud.restart(old)
+        cloud.front.fail("TerminateInstances", "UnauthorizedOperation", times=1)
+        return serve(call)
+
+    cloud.front.handlers["CancelSpotInstanceRequests"] = come_back
+    with pytest.raises(Problem, match="TerminateInstances"):
+        await user.do("move", "racer")
+    if has_worked_since:
+        monkeypatch.setattr("pitboard.backends.aws.moving.JUST_STARTED", 0)
+        with pytest.raises(Problem, match="pull its results"):
+            await user.do("move", "racer")
+    else:
+        await user.do("move", "racer")
+    assert (cloud.only()["InstanceId"] == old) == has_worked_since and cloud.most_at_once == 1
