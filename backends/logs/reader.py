@@ -110,6 +110,7 @@ class Reader:
             warnings=tuple(warnings),
             # A number that leads just one line is a count, not one of srun's labels.
             sources=tuple(name for name, lines in log.sources.items() if lines > 2 or not name.isdigit()),
+            driving=next(filter(None, (found.driving() for found in used)), None),
         )
 
     def _series(self) -> tuple[dict[str, Series], dict[tuple[str, str], str]]:

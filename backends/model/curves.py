@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from pitboard.backends.model.driving import Driving
+
 Goal = Literal["min", "max"]
 Fact = int | float | str | None
 
@@ -104,6 +106,7 @@ class Digest:
     failure: Failure | None = None
     warnings: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()  # rank and container prefixes
+    driving: Driving | None = None  # DeepRacer only
 
     def to_json(self) -> dict[str, Any]:
         return {

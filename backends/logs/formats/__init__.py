@@ -10,6 +10,7 @@ from pitboard.backends.logs.ledger import Ledger
 from pitboard.backends.logs.line import Line
 from pitboard.backends.logs.tracks import Track
 from pitboard.backends.model.curves import Fact
+from pitboard.backends.model.driving import Driving
 
 
 class Format:
@@ -49,6 +50,9 @@ class Format:
 
     def facts(self) -> Mapping[str, Fact]:
         return {}
+
+    def driving(self) -> Driving | None:
+        return None
 
     def warnings(self) -> Sequence[str]:
         return ()

@@ -5,19 +5,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pitboard.backends.logs.formats import Format
+from pitboard.backends.logs.formats.drfc_route import Route, place_of
 from pitboard.backends.logs.ledger import Ledger
 from pitboard.backends.logs.line import Line, clean
 from pitboard.backends.model.curves import Fact
+from pitboard.backends.model.driving import Driving, Place, Trial
 
 _MARK = b"SIM_TRACE_LOG:"
 _STAMPED = re.compile(rb"^\d{4}-[\d:.T-]++Z ")
 _HEADER = b"episode,steps,X,Y,yaw,steer,throttle,action,reward,done"
+_EXITS = (b"off_track", b"crashed", b"reversed")
+_LONGEST_PATH = 5000
 
 
 @dataclass(slots=True)
 class _Episode:
     number: bytes
     start: bytes
+    path: list[Place] | None  # None unless every step of it is followed
+    off_track: int = 0
+    is_off: bool = False
     reward: float = 0.0
     finished: bool = False
 
@@ -31,6 +38,7 @@ class DrfcSimulator(Format):
     def __init__(self, log: Ledger) -> None:
         super().__init__(log)
         self._csv = False
+        self._route = Route()
         self._latest: _Episode | None = None
         self._workers: dict[str, _Episode] = {}
         self._sources: dict[bytes, str] = {b"": ""}
@@ -62,8 +70,11 @@ class DrfcSimulator(Format):
             reward = float(fields[8])
             episode = self._workers.get(source)
             if episode is None or episode.number != fields[0] or (episode.finished and float(fields[1]) <= 1):
-                episode = self._workers[source] = _Episode(fields[0], fields[14])
+                path: list[Place] | None = [] if self._route.traces_next() else None
+                episode = self._workers[source] = _Episode(fields[0], fields[14], path)
             episode.reward += reward
+            if not episode.finished and (episode.path is not None or fields[9] == b"True"):
+                self._locate(episode, fields)
             if fields[9] == b"True" and not episode.finished:
                 self._finish(line, episode, fields)
         except (ValueError, OverflowError):
@@ -77,7 +88,7 @@ class DrfcSimulator(Format):
         """The steps up to the end of an episode only add to its reward."""
         lead, mark, _ = raws[start - 1].partition(_MARK)
         episode = self._latest
-        if not mark or episode is None or episode.finished:
+        if not mark or episode is None or episode.finished or episode.path is not None:
             return start
         # Stamps differ from line to line; what follows them names the worker.
         opening = _STAMPED.sub(b"", lead) + mark + episode.number
@@ -117,12 +128,30 @@ class DrfcSimulator(Format):
             self._sources[_STAMPED.sub(b"", lead)] = source
         return source
 
+    def _locate(self, episode: _Episode, fields: list[bytes]) -> None:
+        if (place := place_of(fields[2], fields[3])) is None:
+            return
+        if len(fields) > 15:
+            is_off = fields[15].startswith(_EXITS)
+        else:  # The oldest form has no status.
+            is_off = fields[9] == b"True" and float(fields[11]) < 100
+        if is_off and not episode.is_off:
+            episode.off_track += 1
+            self._route.exits.append(place)
+        episode.is_off = is_off
+        if episode.path is not None and len(episode.path) < _LONGEST_PATH:
+            episode.path.append(place)
+            self._route.visit(place)
+
     def _finish(self, line: Line, episode: _Episode, fields: list[bytes]) -> None:
         index, progress = int(float(fields[0])), float(fields[11])
         start, end = (float(clean(stamp)) for stamp in (episode.start, fields[14]))
         episode.finished = True
         self._episodes += 1
         time = float(clean(fields[18])) if len(fields) > 18 and fields[18][:10].isdigit() else end
+        status = clean(fields[15]).strip() if len(fields) > 15 else ""
+        trial = Trial(index, progress, end - start, int(float(fields[1])), episode.off_track, status)
+        self._route.finish(trial, episode.reward, episode.path, self.log.facts.get("iteration"))
         values = {"progress": progress, "episode_reward": episode.reward}
         self.record(line, values, index, "episode", every=True, goal="max", time=time)
         if progress >= 100:
@@ -132,6 +161,9 @@ class DrfcSimulator(Format):
             self.record(line, {"lap_seconds": lap}, index, "episode", every=True, goal="min", time=time)
         if not self.log.facts.get("checkpoints_saved"):  # a trainer in the same log counts iterations
             self.log.report(line, "episode", self._episodes)
+
+    def driving(self) -> Driving:
+        return self._route.driving()
 
     def facts(self) -> Mapping[str, Fact]:
         return {

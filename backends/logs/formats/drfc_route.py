@@ -1,0 +1,52 @@
+"""Gathers the car's positions and results for the simulator's format, in bounded memory."""
+
+from collections import deque
+
+from pitboard.backends.model.driving import Driving, Iteration, Place, Trial
+
+_GRID = 25  # cells to a metre
+_MOST_CELLS = 40_000
+_FARTHEST = 1e4
+_ALL_TRACED, _THEN_EVERY = 60, 25  # episodes; following every step would slow the densest of logs
+
+
+def place_of(x: bytes, y: bytes) -> Place | None:
+    try:
+        place = float(x), float(y)
+    except ValueError:
+        return None
+    return place if abs(place[0]) < _FARTHEST and abs(place[1]) < _FARTHEST else None
+
+
+class Route:
+    def __init__(self) -> None:
+        self._begun = 0
+        self._cells: dict[tuple[int, int], Place] = {}
+        self._path: tuple[Place, ...] = ()
+        self._trials: deque[Trial] = deque(maxlen=40)
+        self._totals: dict[int, tuple[int, float, float]] = {}
+        self.exits: deque[Place] = deque(maxlen=150)
+
+    def traces_next(self) -> bool:
+        self._begun += 1
+        return self._begun <= _ALL_TRACED or self._begun % _THEN_EVERY == 0
+
+    def visit(self, place: Place) -> None:
+        if len(self._cells) < _MOST_CELLS:
+            self._cells.setdefault((round(place[0] * _GRID), round(place[1] * _GRID)), place)
+
+    def finish(self, trial: Trial, reward: float, path: list[Place] | None, iteration: object) -> None:
+        self._trials.append(trial)
+        self._path = tuple(path) if path else self._path
+        if isinstance(iteration, int):
+            count, progress, total = self._totals.get(iteration, (0, 0.0, 0.0))
+            self._totals[iteration] = count + 1, progress + trial.progress, total + reward
+
+    def driving(self) -> Driving:
+        iterations = tuple(
+            Iteration(number, progress / count, reward / count)
+            for number, (count, progress, reward) in sorted(self._totals.items())
+        )
+        return Driving(
+            tuple(self._cells.values()), tuple(self.exits), self._path, tuple(self._trials), iterations
+        )

@@ -1,0 +1,36 @@
+"""Where a DeepRacer car went and how well, from its simulator's log."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+Place = tuple[float, float]  # metres
+
+
+class Trial(NamedTuple):
+    number: int
+    progress: float  # percent of a lap
+    seconds: float
+    steps: int
+    off_track: int  # how many times it left the track
+    status: str
+
+
+class Iteration(NamedTuple):
+    number: int
+    progress: float  # the mean over its episodes
+    reward: float
+
+
+@dataclass(frozen=True)
+class Driving:
+    visited: tuple[Place, ...]
+    exits: tuple[Place, ...]  # the latest places where it left the track or crashed
+    path: tuple[Place, ...]  # of a recent episode
+    trials: tuple[Trial, ...]  # the latest episodes
+    iterations: tuple[Iteration, ...]  # only if the log has the trainer's lines too
+
+    @property
+    def steps_a_second(self) -> float | None:
+        """Of simulated time. It is 15 on a host that keeps up."""
+        seconds = sum(trial.seconds for trial in self.trials)
+        return sum(trial.steps - 1 for trial in self.trials) / seconds if seconds > 0 else None
