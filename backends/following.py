@@ -24,7 +24,7 @@ PULLS_A_TURN = 16
 
 
 def mirror_of(job: Job, file: str = "log") -> Mirror:
-    return Mirror(paths.state_dir() / "mirrors" / job.id / file)
+    return Mirror(paths.state_dir() / "mirrors" / job.id / (file + ".found" * job.found))
 
 
 def fetcher(station: Station, job: Job, file: str = "log") -> Fetch:
@@ -43,7 +43,7 @@ class Follower:
         self._worker, self._patterns = worker, patterns
         self.log, self._usage = mirror_of(job), mirror_of(job, "usage")
         # A log on this machine needs no copy, unless there are secrets to mask in it.
-        self._mirrored = not station.is_local or MASK in repr((job.command, job.setup, job.env))
+        self._mirrored = job.found or not station.is_local or MASK in repr((job.command, job.setup, job.env))
         if not self._mirrored:
             self.log, self._usage = (
                 Mirror(paths.state_dir() / "jobs" / job.id / name) for name in ("log", "usage")
@@ -57,7 +57,11 @@ class Follower:
         if not (self._mirrored and self.station.reachable):
             return False
         for _ in range(PULLS_A_TURN):
-            more = self.log.size < self.job.log_size and await self.log.pull(fetcher(self.station, self.job))
+            fetch = fetcher(self.station, self.job)
+            if self.job.found:  # Each agent merges its containers' logs anew.
+                more = await self.log.pull_changing(fetch)
+            else:
+                more = self.log.size < self.job.log_size and await self.log.pull(fetch)
             if self.log.tail_only != self.run.tail_only:
                 tail_only = self.log.tail_only
                 self.run = replace(
@@ -117,7 +121,9 @@ class Following:
 
     def follower(self, job: Job) -> Follower:
         station = self._fleet.station(job.host)
-        follower = self._followers.pop(job.id, None) or Follower(job, station, self.worker, self._patterns)
+        follower = self._followers.pop(job.id, None)
+        if follower is None or follower.job.found != job.found:
+            follower = Follower(job, station, self.worker, self._patterns)
         follower.job, follower.station = job, station
         self._followers[job.id] = follower  # last, as the one most recently wanted
         return follower
@@ -160,7 +166,7 @@ class Following:
 
     async def explain(self, job: Job) -> Job:
         """The job with its cause of death, read now if it is not yet known."""
-        if job.state in ("failed", "lost") and not self.with_failure(job).failure:
+        if job.state in ("failed", "lost") and not job.found and not self.with_failure(job).failure:
             follower = self.follower(job)
             with contextlib.suppress(Problem):
                 await follower.catch_up()

@@ -2,6 +2,7 @@
 
 import os
 
+from pitboard.backends.actions import drfc_training
 from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
 from pitboard.backends.actions.kill import stop_steps
 from pitboard.backends.actions.launch import new_job_id, start_steps
@@ -9,16 +10,25 @@ from pitboard.backends.model import option
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.option import Option
 from pitboard.backends.model.plan import Plan
+from pitboard.backends.model.race_options import RACE_INCREMENT_OPTIONS
 
 ARGUMENTS = Option(
     "arguments", "Command", "replace the whole command, apart from what resumes it", "LINE", option.command
 )
 EXTRA = Option("extra", "More arguments", "arguments to add", "EXTRA", option.words)
-CHECKPOINT = Option("checkpoint", "From", "continue from this checkpoint instead of the newest", "PATH")
+CHECKPOINT = Option(
+    "checkpoint", "From", "a checkpoint other than the newest; DeepRacer: last or best", "PATH"
+)
 NAME = Option("name", "Name", "the new job's name; by default the next number", "N")
 
 
 async def plan_increment(world: World, values: Values) -> Plan:
+    is_drfc = bool(values.get("drfc") or values["job"].drfc)
+    drfc_training.check_options(INCREMENT, values, RACE_INCREMENT_OPTIONS, is_drfc)
+    if is_drfc:
+        return await drfc_training.plan_increment(
+            INCREMENT, world, values, RACE_INCREMENT_OPTIONS, new_job_id()
+        )
     job: Job = values["job"]
     request = {each.name: values.get(each.name) for each in INCREMENT.options} | {
         "job": job.id,
@@ -45,8 +55,10 @@ async def plan_increment(world: World, values: Values) -> Plan:
 
 
 async def run_increment(world: World, plan: Plan) -> Outcome:
+    drfc_training.announce(world, plan)
     job = await world.fleet.station(plan.host).change("increment", plan.request)
-    return Outcome(f"{job.parent} continues as {job.name} on {job.host}, from {job.checkpoint}", job)
+    message = f"{job.parent} continues as {job.name} on {job.host}, from {job.checkpoint}"
+    return Outcome(message + drfc_training.confirmation(job), job)
 
 
 INCREMENT = Action(
@@ -59,6 +71,14 @@ INCREMENT = Action(
     plan=plan_increment,
     run=run_increment,
     subject="job",
-    options=(ARGUMENTS, CHECKPOINT, NAME, option.CHECKPOINTS, option.RESUME_WITH, EXTRA),
+    options=(
+        ARGUMENTS,
+        CHECKPOINT,
+        NAME,
+        option.CHECKPOINTS,
+        option.RESUME_WITH,
+        EXTRA,
+        *RACE_INCREMENT_OPTIONS,
+    ),
     trailing=EXTRA,
 )

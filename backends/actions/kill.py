@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
+from pitboard.backends.actions.drfc_training import halt_steps
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem
@@ -31,7 +32,7 @@ async def plan_kill(world: World, values: Values) -> Plan:
         action=KILL.name,
         host=job.host,
         summary=f"Kill {job.name} on {job.host}",
-        steps=tuple(stop_steps(stop, bool(job.checkpoints))),
+        steps=tuple(halt_steps(stop) if job.drfc else stop_steps(stop, bool(job.checkpoints))),
         command=KILL.command_line({}, [job.name, "--host", job.host]),
         details={"id": job.id, "name": job.name, "pids": stop["pids"], "command": job.command},
         request=request,
@@ -42,6 +43,9 @@ async def run_kill(world: World, plan: Plan) -> Outcome:
     job = await world.fleet.station(plan.host).change("kill", plan.request)
     if job.state != "killed":
         return Outcome(f"{job.name} had already ended ({job.state})", job)
+    if job.drfc:
+        remark = f" ({job.note})" if job.note else ""
+        return Outcome(f"Killed {job.name} on {job.host}; all of its containers are gone{remark}", job)
     return Outcome(f"Killed {job.name} on {job.host}; all of its processes are gone", job)
 
 

@@ -5,12 +5,14 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from pitboard.backends.actions import drfc_training
 from pitboard.backends.actions.action import Action, Outcome, Risk, Values, World
 from pitboard.backends.model.host import LOCAL
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.option import COMMAND, LAUNCH_OPTIONS
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import UsageProblem
+from pitboard.backends.model.race_options import RACE_LAUNCH_OPTIONS
 
 
 def new_job_id() -> str:
@@ -39,6 +41,9 @@ def values_of(job: Job) -> dict[str, Any]:
 
 
 async def plan_launch(world: World, values: Values) -> Plan:
+    drfc_training.check_options(LAUNCH, values, RACE_LAUNCH_OPTIONS, bool(values.get("drfc")))
+    if values.get("drfc"):
+        return await drfc_training.plan_launch(LAUNCH, world, values, RACE_LAUNCH_OPTIONS, new_job_id())
     if not values.get("command"):
         raise UsageProblem("there is nothing to launch", "give a command, as in: launch -- python train.py")
     station = world.fleet.station(values.get("host") or LOCAL)
@@ -70,8 +75,9 @@ async def plan_launch(world: World, values: Values) -> Plan:
 
 
 async def run_launch(world: World, plan: Plan) -> Outcome:
+    drfc_training.announce(world, plan)
     job = await world.fleet.station(plan.host).change("launch", plan.request)
-    return Outcome(f"Launched {job.name} on {job.host}", job)
+    return Outcome(f"Launched {job.name} on {job.host}{drfc_training.confirmation(job)}", job)
 
 
 LAUNCH = Action(
@@ -83,6 +89,6 @@ LAUNCH = Action(
     risk=Risk.ADDS,
     plan=plan_launch,
     run=run_launch,
-    options=LAUNCH_OPTIONS,
+    options=(*LAUNCH_OPTIONS, *RACE_LAUNCH_OPTIONS),
     trailing=COMMAND,
 )

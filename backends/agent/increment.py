@@ -10,7 +10,7 @@ from .checkpoints import Survey
 from .launch import Launcher, await_start, host_lock, reveal_arguments
 from .refusal import Refusal
 from .store import JobFolder
-from .trainers import trainer_for
+from .trainers import trainer_for, trainer_to_continue
 from .wire import Json
 
 PLAN_WAIT = 20.0
@@ -82,9 +82,7 @@ def _check_no_heir(folder: JobFolder, name: str, known: List[Json]) -> None:
             )
 
 
-def plan(launcher: Launcher, request: Json, handed_over: Optional[List[str]] = None) -> Json:
-    """The launch that would follow the stop. It changes nothing."""
-    folder = store.existing(request["job"])
+def _check(folder: JobFolder, request: Json, known: List[Json]) -> None:
     job, record, private = jobs.view(folder), folder.read("record"), folder.read("secrets")
     stop.check_here(job)
     if not record or not private:
@@ -93,8 +91,22 @@ def plan(launcher: Launcher, request: Json, handed_over: Optional[List[str]] = N
         raise Refusal("{} was started by a newer pitboard".format(job["name"]), "upgrade to increment it")
     if request.get("automatic") and not (job["resumes"] or job["bad_resume"]):
         raise Refusal("{} has been killed or continued meanwhile".format(job["name"]))
-    known = launcher.job_list.read()
     _check_no_heir(folder, job["name"], known)
+
+
+def plan(launcher: Launcher, request: Json, handed_over: Optional[List[str]] = None) -> Json:
+    """The launch that would follow the stop. It changes nothing."""
+    known = launcher.job_list.read()
+    if request.get("job") and JobFolder(request["job"]).exists():
+        _check(JobFolder(request["job"]), request, known)
+    successor = trainer_to_continue(request).successor(request, known)
+    successor = successor or _from_file(store.existing(request["job"]), request, known, handed_over)
+    launcher.plan(successor)
+    return successor
+
+
+def _from_file(folder: JobFolder, request: Json, known: List[Json], handed_over: Optional[List[str]]) -> Json:
+    job, record, private = jobs.view(folder), folder.read("record"), folder.read("secrets")
     pattern, template = _settings(record, request)
     survey = safekeeping.settle(folder, pattern, PLAN_WAIT) if pattern else None
     checkpoint, warnings = _choose(job, request, pattern, survey)
@@ -111,7 +123,7 @@ def plan(launcher: Launcher, request: Json, handed_over: Optional[List[str]] = N
     taken = {each["name"] for each in known}
     name = request.get("name") or names.next_name(job["name"], taken)
     names.check_name(name, taken)
-    successor = dict(
+    return dict(
         {key: record.get(key) for key in ("cwd", "shell", "max_hours", "grace", "on_notice")},
         **(request.get("automatic") or {}),
         **{key: private[key] for key in ("setup", "env", "inherited")},
@@ -132,14 +144,17 @@ def plan(launcher: Launcher, request: Json, handed_over: Optional[List[str]] = N
         choices=[each.path for each in survey.whole] if survey else [],
         warnings=[*warnings, *_rivals(folder, known, checkpoint), *filter(None, [unread])],
     )
-    launcher.plan(successor)
-    return successor
 
 
 def increment(launcher: Launcher, request: Json) -> Json:
+    if JobFolder(request["id"]).exists():  # a retry
+        return await_start(JobFolder(request["id"]))
+    request = trainer_to_continue(request).take_over(launcher, request)
+    if not request["job"]:
+        return launcher.launch(plan(launcher, request))
     folder = store.existing(request["job"])
     with store.locked(folder.file("stop.lock")):
-        if JobFolder(request["id"]).exists():  # a retry
+        if JobFolder(request["id"]).exists():  # a retry that had to wait
             return jobs.view(JobFolder(request["id"]))
         successor = plan(launcher, request)
         if not successor["stops"]:
@@ -162,5 +177,5 @@ def increment(launcher: Launcher, request: Json) -> Json:
             if not stopped:
                 raise
             folder.update("stop", {"reason": "stopped for an increment that did not start"})
-            message = "{} was stopped, but {}".format(successor["parent"], refusal.message)
+            message = "{} was stopped, but {}".format(folder.read("record")["name"], refusal.message)
             raise Refusal(message, refusal.hint) from None

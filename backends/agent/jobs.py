@@ -8,6 +8,7 @@ from typing import Dict, List, Optional, Tuple
 from . import interruption, machine, processes, store
 from .processes import Process
 from .store import JobFolder
+from .trainers import trainer_of
 from .wire import Json
 
 SHOWN = (
@@ -80,6 +81,9 @@ def view(folder: JobFolder) -> Json:
         stop = {"reason": None}  # On a full disk the intent is an empty file.
     settled = not this_boot or exit_.get("clean") or (supervised and not exit_)
     remaining = 0 if settled else len(members(folder))
+    trainer = trainer_of(record)
+    if this_boot and (exit_ or not supervised):
+        remaining += trainer.outside(folder)
     state, note = _state(exit_, stop, supervised, remaining)
     if foreign and not exit_:
         state, note = (
@@ -97,7 +101,7 @@ def view(folder: JobFolder) -> Json:
     if not record:
         note = "its record is damaged: " + folder.file("record.json")
     ended = None if state in ("running", "unknown") else exit_.get("time") or last_sign_of_life(folder)
-    return dict(
+    job = dict(
         {key: record.get(key) for key in SHOWN},
         id=folder.id,
         name=record.get("name") or folder.id,
@@ -115,6 +119,7 @@ def view(folder: JobFolder) -> Json:
         log_size=folder.size("log"),
         usage_size=folder.size("usage"),
     )
+    return dict(job, **trainer.describe(folder, job))
 
 
 class JobList:

@@ -12,7 +12,7 @@ from . import gpus, jobs, machine, names, processes, store
 from .refusal import Refusal
 from .rules import secrets
 from .store import JobFolder
-from .trainers import trainer_for
+from .trainers import trainer_of
 from .wire import Json
 
 START_WAIT = 20.0  # A set-up line that takes longer goes on as part of the running job.
@@ -75,15 +75,15 @@ class Launcher:
 
     def plan(self, request: Json) -> Json:
         """Checks the request and fills in the name, folder and GPUs. It writes nothing."""
-        request = _with_secrets(request)
+        known, trainer = self.job_list.read(), trainer_of(request)
+        request = _with_secrets(trainer.prepare(request, known))
         _check_revealed(request)
         home = os.path.expanduser("~")
         cwd = os.path.normpath(os.path.join(home, os.path.expanduser(request["cwd"] or "~")))
         if not os.path.isdir(cwd):
             raise Refusal("there is no folder {}".format(cwd), "name an existing one with --cwd")
-        known = self.job_list.read()
         taken = {job["name"] for job in known}
-        trainer = trainer_for(request["arguments"])
+        trainer = trainer_of(request)
         if request["name"]:
             names.check_name(request["name"], taken)
         name = request["name"] or names.first_name(trainer.default_name(request["arguments"]), taken)
@@ -121,6 +121,7 @@ class Launcher:
             raise
 
     def _start(self, folder: JobFolder, plan: Json) -> None:
+        trainer_of(plan).before_start(plan, self.job_list.read())
         store.make_private(folder.path)
         environment = {name: value for name, value in os.environ.items() if name not in OWN_VARIABLES}
         private = {key: plan[key] for key in ("command", "arguments", "setup", "env")}
@@ -128,7 +129,11 @@ class Launcher:
         record = {
             key: masked(plan).get(key) for key in (*jobs.SHOWN, "id", "name", "shell", "spent", "stalls")
         }
-        record.update(version=store.VERSION, agent=_hash(self.bundle), created=time.time())
+        record.update(
+            version=store.VERSION, agent=_hash(self.bundle), created=plan.get("created") or time.time()
+        )
+        if plan.get("drfc"):
+            record["drfc"] = plan["drfc"]
         from . import rental  # A listing should not wait for it to compile.
 
         origin = dict(machine.identity(), rental=rental.current())
@@ -192,4 +197,5 @@ def await_start(folder: JobFolder) -> Json:
                 "check the command, the folder and the set-up line",
             )
         time.sleep(0.02)
+    trainer_of(folder.read("record")).confirm(folder)
     return jobs.view(folder)

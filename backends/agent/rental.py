@@ -10,6 +10,7 @@ from typing import List, Optional
 
 from . import store, warden
 from .refusal import Refusal
+from .trainers import trainer_of
 from .wire import Json
 
 PATIENCE = 20.0  # sshd may be up before the timer is.
@@ -71,7 +72,7 @@ def launch_warnings(launch: Json) -> List[str]:
             launch.get("on_notice")
         )
     missing = ["--" + key.replace("_", "-") for key in ("checkpoints", "resume_with") if not launch.get(key)]
-    if missing:
+    if missing and trainer_of(launch).saves_files:
         warnings.append(
             "Without {} it cannot resume after an interruption or a stop.".format(" and ".join(missing))
         )

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from typing import Optional, Tuple
 
 from . import gpus, increment, interruption, jobs, rental, store, warden
 from .checkpoints import Survey
@@ -10,6 +11,7 @@ from .launch import Launcher, copy_path
 from .refusal import Refusal
 from .safekeeping import Safekeeping
 from .store import JobFolder
+from .trainers import trainer_of
 from .wire import Json
 
 MOST_STALLS = 5  # resumes in a row that saved no checkpoint
@@ -25,20 +27,30 @@ def _await_cards(count: int) -> gpus.Gpus:
         time.sleep(2)
 
 
-def _request(folder: JobFolder, job: Json) -> Json:
-    record = folder.read("record")
+def _survey(folder: JobFolder, job: Json, record: Json) -> Tuple[bool, Optional[str]]:
+    """Whether the job saved a checkpoint, and the file to continue from if none can be found."""
     if not (record["checkpoints"] and record["resume_with"]):
         raise Refusal("it was launched without --checkpoints or --resume-with")
-    spent = (record.get("spent") or 0) + max(0, job["ended"] - job["started"])
-    if record["max_hours"] and spent >= record["max_hours"] * 3600:
-        raise Refusal("it has used its {:g} h".format(record["max_hours"]))
     with contextlib.suppress(OSError):
         Safekeeping(folder, record["checkpoints"]).after_power_loss()
     whole = Survey(folder, record["checkpoints"]).whole
     if job["bad_resume"] and job["checkpoint"] not in [each.path for each in whole[:-1]]:
         raise Refusal("it died before any progress, and there is no earlier checkpoint")
+    # It may have been started from a file that no job of its chain wrote.
+    return bool(whole) and whole[0].generation == 0, None if whole else record["checkpoint"]
+
+
+def _request(folder: JobFolder, job: Json) -> Json:
+    record = folder.read("record")
+    spent = (record.get("spent") or 0) + max(0, job["ended"] - job["started"])
+    if record["max_hours"] and spent >= record["max_hours"] * 3600:
+        raise Refusal("it has used its {:g} h".format(record["max_hours"]))
+    trainer = trainer_of(record)
+    saved, checkpoint = (
+        _survey(folder, job, record) if trainer.saves_files else (trainer.await_resume(folder), None)
+    )
     stalls = record.get("stalls") or 0
-    if whole and whole[0].generation == 0:
+    if saved:
         stalls = 0
     elif record.get("resumed") and interruption.read(folder).get("cause") not in ("limit", "stop"):
         stalls += 1
@@ -47,8 +59,7 @@ def _request(folder: JobFolder, job: Json) -> Json:
     return {
         "job": folder.id,
         "id": os.urandom(6).hex(),
-        # It may have been started from a file that no job of its chain wrote.
-        "checkpoint": None if whole else record["checkpoint"],
+        "checkpoint": checkpoint,
         "automatic": {"resumed": (record.get("resumed") or 0) + 1, "stalls": stalls, "spent": spent},
     }
 

@@ -6,9 +6,10 @@ import select
 import signal
 import threading
 import time
-from typing import Callable, Dict, Optional, Tuple, Union
+from typing import Callable, Dict, List, Optional, Tuple, Union
 
 from . import gpus, jobs, store, wire
+from .drfc.finder import FINDER
 from .launch import Launcher, masked
 from .refusal import Refusal
 from .wire import Json
@@ -44,7 +45,26 @@ class Agent:
             gpu.update(free=not gpus.why_taken(gpu, claims), job=claims.get(gpu.get("uuid")))
             for process in gpu.get("processes") or ():
                 process["job"] = names.get(process.get("job_id"))
-        return {"host": dict(sample, **self.sample_system()), "jobs": known}
+        return {"host": dict(sample, **self.sample_system()), "jobs": self.with_found(known)}
+
+    @staticmethod
+    def with_found(known: List[Json]) -> List[Json]:
+        return known + FINDER.unrecorded(known)
+
+    def answer_for_found(self, verb: str, request: Json) -> Optional[Answer]:
+        """A run that was only found has no record until it is killed or incremented."""
+        if store.JobFolder(request["job"]).exists() or not FINDER.sighting(request["job"]):
+            return None
+        from .drfc import verbs
+
+        if verb == "kill":
+            verbs.adopt_found(self.launcher, request)
+            return None
+        return (
+            verbs.plan_kill_found(self.launcher, request)
+            if verb == "plan_kill"
+            else verbs.read_found(request)
+        )
 
     def stream(self) -> None:
         """A sample each second, with only the jobs that changed."""
@@ -69,11 +89,12 @@ class Agent:
         if verb == "sample":
             return self.sample()
         if verb == "jobs":
-            return {"jobs": self.job_list.read()}
+            return {"jobs": self.with_found(self.job_list.read())}
         if verb == "plan_launch":
             from .rental import launch_warnings
 
-            return dict(masked(self.launcher.plan(request)), warnings=launch_warnings(request))
+            plan = masked(self.launcher.plan(request))
+            return dict(plan, warnings=[*plan.get("warnings", ()), *launch_warnings(request)])
         if verb == "launch":
             return self.launcher.launch(request)
         # Each import compiles source, which a listing should not wait for.
@@ -89,6 +110,15 @@ class Agent:
             from . import transfer
 
             return transfer.VERBS[verb](request)
+        if verb.startswith("drfc_"):
+            from .drfc.verbs import VERBS
+
+            return VERBS[verb](self.launcher, request)
+        found = (
+            self.answer_for_found(verb, request) if verb in ("plan_kill", "kill", "read_job_file") else None
+        )
+        if found:
+            return found
         from . import files, increment, stop
 
         verbs: Dict[str, Callable[[], Answer]] = {
@@ -137,4 +167,5 @@ def main(bundle: bytes) -> None:
                 changes.append(thread)
     for thread in changes:
         thread.join()
+    FINDER.close()
     os._exit(0)  # Past threads that are stuck in the driver.

@@ -12,7 +12,7 @@ from .processes import Process
 from .refusal import Refusal
 from .safekeeping import Safekeeping
 from .store import JobFolder
-from .trainers import trainer_for
+from .trainers import trainer_for, trainer_of
 from .wire import Json
 
 KILL_WAIT = 15.0  # Releasing many GB of GPU memory takes a while even after SIGKILL.
@@ -20,7 +20,7 @@ KILL_WAIT = 15.0  # Releasing many GB of GPU memory takes a while even after SIG
 
 def grace_of(record: Json) -> float:
     grace = record.get("grace")
-    return float(trainer_for(record.get("command") or []).grace if grace is None else grace)
+    return float(trainer_of(record).grace if grace is None else grace)
 
 
 def check_here(job: Json) -> None:
@@ -36,7 +36,8 @@ def plan(folder: JobFolder) -> Json:
     if not (job["alive"] or job["resumes"]):
         raise Refusal("{} has already ended ({})".format(job["name"], job["state"]))
     pids = sorted(process.pid for process in jobs.members(folder))
-    return {"pids": pids, "grace": grace_of(folder.read("record"))}
+    record = folder.read("record")
+    return {"pids": pids, "grace": grace_of(record), **trainer_of(record).plan_stop(folder)}
 
 
 def _note_intent(folder: JobFolder, reason: Optional[str]) -> None:
@@ -88,6 +89,13 @@ def stop_holding_lock(folder: JobFolder, keeping: Safekeeping, reason: Optional[
 
 
 def _end(folder: JobFolder) -> None:
+    trainer = trainer_of(folder.read("record"))
+    trainer.stop_outside(folder)  # First, while something is still there to capture its last words.
+    _end_processes(folder)
+    trainer.stop_outside(folder)  # A start that was under way may have got that far since.
+
+
+def _end_processes(folder: JobFolder) -> None:
     deadline = time.monotonic() + 10
     while True:
         survivors = _signal_all(folder, folder.read("record"))

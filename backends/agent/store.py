@@ -9,6 +9,7 @@ log           standard output and error
 usage         a line every few seconds: time, size of the log, GPU use
 kept/         a copy of its newest checkpoint; kept.json tells of the original
 pulled.json   in the first job of a chain: what its results were when last pulled
+race.json     of a DeepRacer job: its containers, phase and workers
 
 On a rented host, also:
 interruption.json  why the host is cutting it short

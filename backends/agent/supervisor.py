@@ -13,6 +13,7 @@ from typing import Optional
 from . import checkpoints, jobs, processes, shell, stop, store, usage
 from .rules.progress import shows_progress
 from .store import JobFolder
+from .trainers import trainer_of
 
 PR_SET_CHILD_SUBREAPER = 36
 # The job writes to a pipe, not to the log itself, which `echo > /dev/stderr` would truncate. A process
@@ -67,6 +68,7 @@ class Supervisor:
 
     def start(self, output: int) -> None:
         start = shell.Start(self.folder.id, self.record, self.folder.read("secrets"), output)
+        start.command = trainer_of(self.record).leader(self.folder, start.command)
         said = b""
         try:
             if start.setup or self.record["shell"]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pitboard.backends.model.curves import Failure
 from pitboard.backends.model.fields import iso_time
+from pitboard.backends.model.race import Race
 
 STATES = ("waiting", "running", "succeeded", "failed", "killed", "interrupted", "lost", "unknown")
 
@@ -46,6 +47,8 @@ class Job:
     usage_size: int = 0
     hourly_cost: float | None = None  # of its host
     failure: Failure | None = None
+    drfc: Race | None = None
+    found: bool = False  # It was started some other way, and its host keeps no record of it.
 
     def __post_init__(self) -> None:
         # The id names a folder on this machine too.
@@ -72,7 +75,7 @@ class Job:
         same = (
             *("trainer", "state", "exit_code", "parent", "parent_id", "checkpoint", "note", "command", "cwd"),
             *("setup", "env", "gpus", "checkpoints", "resume_with", "max_hours", "log_size", "hourly_cost"),
-            *("on_notice", "resumed", "resumes"),
+            *("on_notice", "resumed", "resumes", "found"),
         )
         return {
             "id": self.id,
@@ -80,6 +83,7 @@ class Job:
             "hosts": [self.host],
             **{key: getattr(self, key) for key in same},
             "failure": self.failure and self.failure.to_json(),
+            "drfc": self.drfc and self.drfc.to_json(),
             "started": iso_time(self.started),
             "ended": iso_time(self.ended),
         }

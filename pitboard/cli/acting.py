@@ -21,10 +21,12 @@ async def _values(action: Action, cockpit: Cockpit, arguments: Namespace) -> dic
         # After a preset, words that start with a flag add to its command.
         before = values.get(action.trailing.name, []) if arguments.rest[0].startswith("-") else []
         values[action.trailing.name] = [*before, *arguments.rest]
-    if action.subject == "job":
+    if action.subject == "job" and arguments.subject is None and not values.get("drfc"):
+        raise UsageProblem("name a JOB, or give --drfc DIR", f"see `pitboard {action.name} --help`")
+    if action.subject == "job" and arguments.subject is not None:
         cockpit.include(arguments.hosts, usual=not arguments.hosts)
         (values["job"],) = await cockpit.find_jobs([arguments.subject])
-    elif action.subject:
+    elif action.subject and action.subject != "job":
         values[action.subject] = arguments.subject
     elif len(arguments.hosts) > 1:
         raise UsageProblem("a job runs on one host", "give --host once")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from pitboard import __version__
-from pitboard.backends.actions import ACTIONS, LAUNCH
+from pitboard.backends.actions import ACTIONS, INCREMENT, LAUNCH
 from pitboard.backends.actions.action import Action
 from pitboard.backends.agent.rules import secrets
 from pitboard.backends.cockpit import Cockpit
@@ -43,7 +43,8 @@ def _add_shared(parser: argparse.ArgumentParser, top: bool) -> None:
 
 def _add_action(parser: argparse.ArgumentParser, action: Action) -> None:
     if action.subject:
-        parser.add_argument("subject", metavar=action.subject.upper())
+        optional = "?" if action is INCREMENT else None  # --drfc can stand in for the job
+        parser.add_argument("subject", nargs=optional, metavar=action.subject.upper())
     elif action is LAUNCH:
         parser.add_argument("preset", nargs="?", metavar="PRESET", help="from the config or ./pitboard.toml")
     for option in action.options:

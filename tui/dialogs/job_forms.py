@@ -8,7 +8,9 @@ from textual.strip import Strip
 
 from pitboard.backends.actions import INCREMENT, LAUNCH
 from pitboard.backends.actions.launch import values_of
+from pitboard.backends.model.option import LAUNCH_OPTIONS
 from pitboard.backends.model.plan import Plan
+from pitboard.backends.model.race_options import RACE_INCREMENT_OPTIONS
 from pitboard.tui.dialogs.action_form import ActionForm
 from pitboard.tui.dialogs.dialog import CarryOut, problem_lines
 from pitboard.tui.look import LOOK
@@ -29,7 +31,7 @@ class LaunchForm(ActionForm):
         if job:
             starts[f"copy of {job.name}"] = values_of(job)
         starts |= {f"preset {name}": preset for name, preset in selection.cockpit.config.presets.items()}
-        super().__init__(LAUNCH, selection, carry_out, LAUNCH.options, starts)
+        super().__init__(LAUNCH, selection, carry_out, LAUNCH_OPTIONS, starts)
         self.fields["host"] = Choice(list(self.cockpit.fleet.stations), id="host")
 
     def preface(self, values: Mapping[str, Any]) -> tuple[list[Strip], bool]:
@@ -52,7 +54,11 @@ class IncrementForm(ActionForm):
             "checkpoints": job.checkpoints,
             "resume_with": job.resume_with,
         }
-        options = [option for option in INCREMENT.options if option is not INCREMENT.trailing]
+        options = [
+            option
+            for option in INCREMENT.options
+            if option not in (INCREMENT.trailing, *RACE_INCREMENT_OPTIONS)
+        ]
         super().__init__(INCREMENT, selection, carry_out, options, {job.name: start})
         self._from = self.fields["checkpoint"] = Choice([NEWEST], id="checkpoint")
         self._paths: dict[str, str] = {}

@@ -2,12 +2,30 @@
 
 from typing import Sequence
 
+from ..store import JobFolder
+from ..wire import Json
 from .command import Command
+from .drfc import Drfc
 from .torchrun import Torchrun
 
 # The first that recognises a command is its trainer.
 TRAINERS = (Torchrun(), Command())
+DRFC = Drfc()  # It has no command to be recognised by.
 
 
 def trainer_for(command: Sequence[str]) -> Command:
     return next(trainer for trainer in TRAINERS if trainer.recognises(command))
+
+
+def trainer_of(job: Json) -> Command:
+    """For a job's record, or for a request to launch one."""
+    if job.get("drfc") or job.get("evaluate"):
+        return DRFC
+    return trainer_for(job.get("arguments") or [])
+
+
+def trainer_to_continue(request: Json) -> Command:
+    """Only a DRFC run can be continued without a record."""
+    record = JobFolder(request["job"]).read("record") if request.get("job") else {}
+    recorded = request.get("job") and JobFolder(request["job"]).exists()
+    return trainer_of(record) if recorded else DRFC

@@ -3,7 +3,13 @@
 import os
 import re
 import shlex
-from typing import List, Optional, Sequence, Tuple
+from typing import TYPE_CHECKING, List, Optional, Sequence, Tuple
+
+from ..store import JobFolder
+from ..wire import Json
+
+if TYPE_CHECKING:
+    from ..launch import Launcher
 
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 # One simple command of a script: words and quoted strings up to ; & | ( ) # or a newline.
@@ -28,6 +34,7 @@ def script_index(command: Sequence[str]) -> Optional[int]:
 class Command:
     name = "command"
     grace = 15.0  # seconds between SIGTERM and SIGKILL
+    saves_files = True  # Its checkpoints are files on the host, found by a pattern.
 
     def recognises(self, command: Sequence[str]) -> bool:
         return True
@@ -57,3 +64,46 @@ class Command:
         zero = [command[0]] if index == len(command) - 1 else []
         unread = 'The shell script never reads "$@", so it may ignore the added arguments.'
         return [*command, *zero, *more], None if _READS_ARGUMENTS.search(script) else unread
+
+    # For a trainer that is more than the processes of one command.
+
+    def prepare(self, request: Json, known: List[Json]) -> Json:
+        """The launch that a request stands for. It changes nothing."""
+        return request
+
+    def before_start(self, plan: Json, known: List[Json]) -> None:
+        """Called under the host's lock, before the job has a record."""
+
+    def leader(self, folder: JobFolder, command: List[str]) -> List[str]:
+        """What the supervisor runs."""
+        return command
+
+    def confirm(self, folder: JobFolder) -> None:
+        """Waits until training has really begun, and refuses if it does not."""
+
+    def outside(self, folder: JobFolder) -> int:
+        """How many parts of the job are alive that are not its processes. It must not block."""
+        return 0
+
+    def describe(self, folder: JobFolder, job: Json) -> Json:
+        """What to add to the job's view."""
+        return {}
+
+    def plan_stop(self, folder: JobFolder) -> Json:
+        """What to add to the plan of a stop."""
+        return {}
+
+    def stop_outside(self, folder: JobFolder) -> None:
+        """Ends those parts, and refuses if any remains."""
+
+    def take_over(self, launcher: "Launcher", request: Json) -> Json:
+        """An increment's request, naming the recorded job that it follows, if there is one."""
+        return request
+
+    def successor(self, request: Json, known: List[Json]) -> Optional[Json]:
+        """The launch that an increment would make, unless that is the command with a checkpoint file."""
+        return None
+
+    def await_resume(self, folder: JobFolder) -> bool:
+        """Without checkpoint files: waits for what a resume needs, and says whether the job got anywhere."""
+        return False

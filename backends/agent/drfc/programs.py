@@ -1,0 +1,66 @@
+"""Runs the programs that DRFC is made of, with a limit on how long each may take."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from typing import Dict, NamedTuple, Optional, Sequence
+
+Environment = Dict[str, str]
+# Where installers put docker and aws, which the PATH of cron or of a bare SSH command may lack.
+USUAL_PLACES = ("~/.local/bin", "/usr/local/bin", "/snap/bin")
+# A shell that has been activated exports these, and they would stand in for what the files leave out.
+STALE = ("DR_EXPERIMENT_NAME", "DR_CONFIG", "DR_RUN_ID", "DR_LOCAL_S3_")
+TIMED_OUT = 124
+
+
+class Result(NamedTuple):
+    status: int
+    output: str
+    errors: str
+
+    @property
+    def said(self) -> str:
+        lines = (self.errors.strip() or self.output.strip()).splitlines()
+        return "; ".join(filter(None, lines[-3:]))[-600:] or "exit status {}".format(self.status)
+
+
+def environment(inherited: Optional[Environment] = None) -> Environment:
+    kept = {name: value for name, value in (inherited or os.environ).items() if not name.startswith(STALE)}
+    path = kept.get("PATH", os.defpath).split(os.pathsep)
+    path += [place for place in map(os.path.expanduser, USUAL_PLACES) if place not in path]
+    return dict(kept, PATH=os.pathsep.join(path))
+
+
+def find(program: str, env: Environment) -> Optional[str]:
+    return shutil.which(program, path=env["PATH"])
+
+
+def run(command: Sequence[str], env: Environment, patience: float = 60) -> Result:
+    """With no terminal, so that sudo and other prompts fail at once instead of waiting."""
+    # Nameless files, not pipes, which a daemon that the program starts would hold open.
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        try:
+            process = subprocess.Popen(
+                command,
+                env=env,
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=errors,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return Result(127, "", "{}: {}".format(command[0], error.strerror))
+        try:
+            status = process.wait(patience)
+        except subprocess.TimeoutExpired:
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+            return Result(TIMED_OUT, "", "{} gave no answer in {:g} s".format(command[0], patience))
+        output.seek(0)
+        errors.seek(0)
+        return Result(status, os.fsdecode(output.read()), os.fsdecode(errors.read()))

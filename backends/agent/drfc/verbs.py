@@ -1,0 +1,55 @@
+"""The agent's answers that concern DRFC alone, or a run that was found and has no record."""
+
+import os
+from typing import Callable, Dict, Tuple
+
+from ..files import CHUNK
+from ..launch import Launcher
+from ..refusal import Refusal
+from ..wire import Json
+from . import custom_files, errands, lifecycle, planning, set_up
+from .finder import FINDER
+from .install import Install
+
+
+def _job(launcher: Launcher, request: Json) -> Json:
+    return lifecycle.find_job(request["job"], launcher.job_list.read())
+
+
+def _custom_file(launcher: Launcher, request: Json) -> Json:
+    install = planning.install_for(_job(launcher, request)) if request["job"] else Install(request["drfc"])
+    return {"text": os.fsdecode(custom_files.read(install, request["name"]))}
+
+
+def _plan_set_up(launcher: Launcher, request: Json) -> Json:
+    return set_up.plan(request, bool(launcher.cards.sample(wait=5)["gpus"]))
+
+
+def plan_kill_found(launcher: Launcher, request: Json) -> Json:
+    job = _job(launcher, request)
+    return lifecycle.plan_stop(job["drfc"], job["name"])
+
+
+def adopt_found(launcher: Launcher, request: Json) -> None:
+    job = _job(launcher, request)
+    lifecycle.adopt(launcher, job["id"], job["drfc"], job["name"])
+
+
+def read_found(request: Json) -> Tuple[Json, bytes]:
+    seen = FINDER.sighting(request["job"])
+    if not seen:
+        raise Refusal("the run has gone, and its containers' logs with it")
+    descriptor, size = FINDER.log_of(seen) if request["file"] == "log" else (0, 0)
+    length = min(CHUNK, size - request["offset"])
+    return {"size": size, "secrets": []}, os.pread(
+        descriptor, length, request["offset"]
+    ) if length > 0 else b""
+
+
+VERBS: Dict[str, Callable[[Launcher, Json], Json]] = {
+    "drfc_file": _custom_file,
+    "drfc_upload": lambda launcher, request: errands.upload(_job(launcher, request), request),
+    "drfc_pack": lambda launcher, request: errands.pack(_job(launcher, request)),
+    "drfc_plan_setup": _plan_set_up,
+    "drfc_finish_setup": lambda launcher, request: set_up.finish(request),
+}
