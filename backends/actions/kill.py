@@ -21,7 +21,11 @@ def stop_steps(stop: Mapping[str, Any], keeps_checkpoint: bool) -> list[str]:
 
 
 def _objection(job: Job) -> Problem | None:
-    return Problem(f"{job.name} has already ended ({job.state})") if job.over and not job.alive else None
+    return (
+        Problem(f"{job.name} has already ended ({job.state})")
+        if job.over and not (job.alive or job.resumes)
+        else None
+    )
 
 
 async def plan_kill(world: World, values: Values) -> Plan:

@@ -37,7 +37,11 @@ def values_of(job: Job) -> dict[str, Any]:
     """The options that would launch a copy of a job. Its host puts the masked secrets back."""
     same = ("host", "cwd", "setup", "env", "checkpoints", "resume_with", "max_hours", "grace", "on_notice")
     values = {name: getattr(job, name) for name in same}
-    return values | {"command": job.arguments, "gpus": job.gpus and len(job.gpus), "copy_of": job.id}
+    return values | {
+        "command": job.arguments,
+        "gpus": None if job.gpus is None else len(job.gpus),
+        "copy_of": job.id,
+    }
 
 
 async def plan_launch(world: World, values: Values) -> Plan:

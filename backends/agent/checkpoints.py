@@ -5,7 +5,8 @@ import itertools
 import math
 import os
 import re
-from typing import Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
+from collections import Counter
+from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from . import integrity, jobs, usage
 from .store import JobFolder
@@ -13,6 +14,11 @@ from .wire import Json
 
 KEPT = "kept"  # in a job's folder: the copy made before it was stopped
 FOREIGN = "not written by this chain of jobs"
+METRIC = re.compile(
+    r"[0-9]+\.[0-9]+|(?:loss|acc|score|reward|dice|ppl|err)[a-z]{0,9}[-_=]?[0-9]+(?![0-9]*\.[0-9])", re.I
+)
+NOTES = re.compile(r"\.(?:txt|log|out|err|csv|tsv|md|png|jpe?g|svg|html|jsonl|ya?ml)$|tfevents", re.I)
+SETTINGS = re.compile(NOTES.pattern + r"|\.json$", re.I)
 Signature = Tuple[Tuple[str, int, int], ...]
 
 
@@ -86,8 +92,8 @@ def family(path: str) -> str:
 
 
 def _counters(path: str) -> List[int]:
-    """The whole numbers in a name. A decimal is a metric, which says nothing of order."""
-    return [int(number) for number in re.findall(r"[0-9]+", re.sub(r"[0-9]+\.[0-9]+", "", path))]
+    """The whole numbers in a name, apart from metrics, which say nothing of order."""
+    return [int(number) for number in re.findall(r"[0-9]+", METRIC.sub("", path))]
 
 
 def _newest_first(found: Sequence[Checkpoint]) -> List[Checkpoint]:
@@ -99,9 +105,11 @@ def _newest_first(found: Sequence[Checkpoint]) -> List[Checkpoint]:
     order: Dict[str, float] = {}
     for _, grouped in itertools.groupby(sorted(found, key=group), key=group):
         alike = sorted(grouped, key=lambda each: (_counters(each.path), each.written))
-        columns = zip(*(_counters(each.path) for each in alike))
-        # Small numbers may be slots that are written in turn, so only their times can tell.
-        counts_steps = any(len(set(column)) > 1 and max(column) >= 10 for column in columns)
+        varying = [
+            list(column) for column in zip(*(_counters(each.path) for each in alike)) if len(set(column)) > 1
+        ]
+        # Small numbers may be slots that are written in turn, and a step may start again with each epoch.
+        counts_steps = any(max(column) >= 10 for column in varying) and all(c == sorted(c) for c in varying)
         times = [each.written for each in alike]
         order.update(zip((each.path for each in alike), sorted(times) if counts_steps else times))
     return sorted(found, key=lambda c: (-c.generation, order[c.path], _counters(c.path)), reverse=True)
@@ -113,11 +121,20 @@ def _unfinished(path: str, older: Sequence[Checkpoint]) -> Optional[str]:
     if not os.path.isdir(path) or sibling is None:
         return None
 
-    def contents(folder: str) -> Set[str]:
-        return {family(name) for name, _, _ in signature(folder)}
+    def contents(folder: str) -> "Counter[str]":
+        return Counter(family(name) for name, _, _ in signature(folder))
 
-    have, had = contents(path), contents(sibling)
-    return "it lacks " + min(had - have) if have < had else None
+    lacking, more = contents(sibling) - contents(path), contents(path) - contents(sibling)
+    return "it lacks " + min(lacking) if lacking and not more else None
+
+
+def _without_notes(paths: List[str]) -> List[str]:
+    """A wide pattern also matches logs and settings. They count only if there is nothing else."""
+    for notes in (SETTINGS, NOTES):
+        others = [path for path in paths if not all(map(notes.search, integrity.files_in(path)))]
+        if others:
+            return others
+    return paths
 
 
 def spare_copies(folder: JobFolder, originals: Sequence[str]) -> List[str]:
@@ -144,7 +161,7 @@ class Survey:
         damaged = {
             path: mark for each in chain for path, mark in each.read("kept").get("damaged", {}).items()
         }
-        originals = matches(folder.read("record")["cwd"], pattern)
+        originals = _without_notes(matches(folder.read("record")["cwd"], pattern))
         copies = [path for each in chain for path in spare_copies(each, originals)]
         self.skipped: List[Tuple[str, str]] = []
         self.whole: List[Checkpoint] = []

@@ -1,8 +1,9 @@
 """Reads logs by byte offset, so that a reader can resume anywhere."""
 
+import io
 import os
 import stat
-from typing import List, Tuple
+from typing import Dict, List, Tuple
 
 from . import store
 from .launch import secret_values
@@ -12,6 +13,7 @@ from .wire import Json
 CHUNK = 512 * 1024
 JOB_FILES = ("log", "usage")
 SHORTEST_SECRET = 6  # Anything shorter would also match innocent text.
+_followed: Dict[str, io.FileIO] = {}
 
 
 def _read(path: str, offset: int, length: int) -> bytes:
@@ -54,11 +56,15 @@ def read_file(request: Json) -> Tuple[Json, bytes]:
     """Any file of the user's, with what shows that it has been truncated or replaced."""
     path = os.path.join(os.path.expanduser("~"), os.path.expanduser(request["path"]))
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise Refusal("{} is not a file".format(path), "name a log file")
-        with open(path, "rb") as file:
-            status = os.fstat(file.fileno())
-            file.seek(request["offset"])
-            return {"size": status.st_size, "inode": status.st_ino}, file.read(CHUNK)
+        # The file stays open, so that its last lines can still be read after it has been rotated away.
+        file = _followed.get(path)
+        if file is None or os.fstat(file.fileno()).st_size <= request["have"]:
+            if not stat.S_ISREG(os.stat(path).st_mode):
+                raise Refusal("{} is not a file".format(path), "name a log file")
+            file = _followed[path] = io.FileIO(path)
+        status = os.fstat(file.fileno())
+        return {"size": status.st_size, "inode": status.st_ino}, os.pread(
+            file.fileno(), CHUNK, request["offset"]
+        )
     except OSError as error:
         raise Refusal("cannot read {}: {}".format(path, error.strerror), "check the path") from None

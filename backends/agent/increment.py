@@ -9,6 +9,7 @@ from . import checkpoints, integrity, interruption, jobs, names, safekeeping, st
 from .checkpoints import Survey
 from .launch import Launcher, await_start, host_lock, reveal_arguments
 from .refusal import Refusal
+from .rules import secrets
 from .store import JobFolder
 from .trainers import trainer_for, trainer_to_continue
 from .wire import Json
@@ -16,9 +17,10 @@ from .wire import Json
 PLAN_WAIT = 20.0
 
 
-def _settings(record: Json, request: Json) -> Tuple[str, str]:
+def _settings(record: Json, private: Json, request: Json) -> Tuple[str, str]:
+    own = private.get("resume_with") or ""
     pattern = request.get("checkpoints") or record["checkpoints"]
-    template = request.get("resume_with") or record["resume_with"]
+    template = secrets.reveal(request.get("resume_with") or own, own)
     missing = (
         [] if pattern or request.get("checkpoint") else ["--checkpoints 'out/ckpt_*.pt' (where it saves)"]
     )
@@ -48,6 +50,8 @@ def _choose(job: Json, request: Json, pattern: str, survey: Optional[Survey]) ->
             "wait for one, correct --checkpoints, or name a file with --checkpoint",
         )
     paths, warnings = [each.path for each in survey.whole], ["Skipped " + each for each in skipped[:5]]
+    if os.path.basename(os.path.dirname(paths[0])) == checkpoints.KEPT:
+        warnings.append("This is the copy that was kept before the stop: {}".format(paths[0]))
     if job["bad_resume"] and job["checkpoint"] in paths:
         older = paths[paths.index(job["checkpoint"]) + 1 :]
         died = "{} died before any progress from {}".format(job["name"], os.path.basename(job["checkpoint"]))
@@ -107,7 +111,7 @@ def plan(launcher: Launcher, request: Json, handed_over: Optional[List[str]] = N
 
 def _from_file(folder: JobFolder, request: Json, known: List[Json], handed_over: Optional[List[str]]) -> Json:
     job, record, private = jobs.view(folder), folder.read("record"), folder.read("secrets")
-    pattern, template = _settings(record, request)
+    pattern, template = _settings(record, private, request)
     survey = safekeeping.settle(folder, pattern, PLAN_WAIT) if pattern else None
     checkpoint, warnings = _choose(job, request, pattern, survey)
     if "{checkpoint}" not in template:

@@ -11,7 +11,7 @@ CUT_OFF = "cut off"
 UNCHECKED = "unchecked"  # No fault found, in a format that does not show where it should end.
 TEMPORARY = re.compile(
     r"\.(?:temp|part|partial|incomplete|lock|swp)$|[._-]tmp(?:[._-]?\w{1,32})?$|[._-](?:tmp|temp)\.[a-z]\w*$"
-    r"|^(?:tmp|temp)[._-]|^tmp\w{8}$|^\.|~$|\.orbax-checkpoint-tmp",
+    r"|^(?:tmp|temp)[._-](?!\d+\.\d)|^tmp\w{8}$|^\.|~$|\.orbax-checkpoint-tmp",
     re.I,
 )
 WEIGHTS = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pkl", ".h5", ".npz", ".distcp", ".json")

@@ -16,6 +16,7 @@ from .trainers import trainer_of
 from .wire import Json
 
 START_WAIT = 20.0  # A set-up line that takes longer goes on as part of the running job.
+LINES = ("setup", "resume_with")  # shell text, which may hold secrets
 OWN_VARIABLES = (processes.JOB_TAG, processes.SUPERVISOR_TAG, "PITBOARD_CHECKPOINT", "PITBOARD_JOB_NAME")
 
 
@@ -32,13 +33,13 @@ def _with_secrets(request: Json) -> Json:
     return dict(
         request,
         arguments=reveal_arguments(request["arguments"], source["arguments"]),
-        setup=secrets.reveal(request["setup"] or "", source["setup"] or "") or None,
+        **{key: secrets.reveal(request[key] or "", source[key] or "") or None for key in LINES},
         env={k: source["env"][k] if hidden.get(k) == v else v for k, v in request["env"].items()},
     )
 
 
 def _check_revealed(request: Json) -> None:
-    texts = ["\0".join(request["arguments"]), request["setup"] or ""]
+    texts = ["\0".join(request["arguments"]), *(request.get(key) or "" for key in LINES)]
     if any(map(secrets.still_masked, texts)) or secrets.MASK in request["env"].values():
         raise Refusal("{} stands where a secret should be".format(secrets.MASK), "type the secret again")
 
@@ -87,6 +88,8 @@ class Launcher:
         if request["name"]:
             names.check_name(request["name"], taken)
         name = request["name"] or names.first_name(trainer.default_name(request["arguments"]), taken)
+        if request.get("resume_with"):  # Better refused now than when it is needed, in the night.
+            trainer.with_arguments(request["arguments"], ["checkpoint"])
         uuids, picked = request.get("gpus"), []
         if uuids is None and request["gpu_count"] is not None:
             sample = self.cards.sample(wait=gpus.PATIENCE)
@@ -124,7 +127,7 @@ class Launcher:
         trainer_of(plan).before_start(plan, self.job_list.read())
         store.make_private(folder.path)
         environment = {name: value for name, value in os.environ.items() if name not in OWN_VARIABLES}
-        private = {key: plan[key] for key in ("command", "arguments", "setup", "env")}
+        private = {key: plan.get(key) for key in ("command", "arguments", "env", *LINES)}
         folder.update("secrets", dict(private, inherited=plan.get("inherited") or environment))
         record = {
             key: masked(plan).get(key) for key in (*jobs.SHOWN, "id", "name", "shell", "spent", "stalls")
@@ -163,7 +166,7 @@ def masked(plan: Json) -> Json:
         shown,
         command=secrets.mask_arguments(plan["command"]),
         arguments=secrets.mask_arguments(plan["arguments"]),
-        setup=plan["setup"] and secrets.mask(plan["setup"]),
+        **{key: plan.get(key) and secrets.mask(plan[key]) for key in LINES},
         env=secrets.mask_environment(plan["env"]),
     )
 

@@ -22,10 +22,11 @@ cd -- {cwd} || exit
 [ -d "$HOME/.local/bin" ] && PATH=$PATH:$HOME/.local/bin
 {exports}
 pitboard_setup={setup}
-eval "$pitboard_setup" || {{ set -- $?; echo "pitboard: the set-up line failed with status $1"; exit $1; }}
+pitboard_fail() {{ echo "pitboard: $2"; exec 2>/dev/null; exit "$1"; }}
+eval "$pitboard_setup" || pitboard_fail $? "the set-up line failed with status $?"
 {pinned}
 set -- {command}
-command -v -- "$1" >/dev/null || {{ echo "pitboard: $1: command not found"; exit 127; }}
+command -v -- "$1" >/dev/null || pitboard_fail 127 "$1: command not found"
 printf r >/dev/fd/{status}
 exec "$@"
 """

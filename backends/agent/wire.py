@@ -19,7 +19,11 @@ class BadFrame(Exception):
 
 def dumps(value: Json) -> bytes:
     # As file names are encoded: Python 3.6 in the C locale then passes other scripts through intact.
-    return os.fsencode(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:  # text from a config file, which this locale could not have typed
+        return text.encode("utf-8", "surrogateescape")
 
 
 def loads(data: bytes) -> Json:

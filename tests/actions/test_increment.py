@@ -194,3 +194,22 @@ def test_two_increments_at_once_start_one_successor(out):
     ]
     assert sorted(each.wait() for each in both) == [0, 1]
     assert [(job["name"], job["state"]) for job in ask("jobs")] == [("seg-2", "running"), ("seg-1", "killed")]
+
+
+def test_a_shell_line_with_two_programs_must_say_which_one_resumes(out):
+    line = f"{sys.executable} train.py && {sys.executable} eval.py"
+    assert '"$@"' in cli("launch", *RESUMABLE, "--", "bash", "-c", line, status=1).stderr
+    ask("launch", "--name", "seg-1", "--", "bash", "-c", line)
+    (out / "ckpt_1.pt").write_bytes(archive())
+    assert '"$@"' in cli("increment", "seg-1", "--yes", *RESUMABLE, status=1).stderr
+    assert job_named("seg-1")["state"] == "running"
+    ask("increment", "seg-1", "--yes", *RESUMABLE, "--arguments", line.replace("train.py", 'train.py "$@"'))
+    assert arguments_of("seg-2") == ["--resume", str(out / "ckpt_1.pt")]
+
+
+def test_a_secret_in_the_resume_arguments_is_masked_and_still_passed(out):
+    job = launch(options=(*RESUMABLE[:3], "--hf-token sesame99 --resume {checkpoint}"))
+    (out / "ckpt_1.pt").write_bytes(archive())
+    successor = ask("increment", "seg-1", "--yes", "--resume-with", job["resume_with"])
+    assert "sesame99" not in json.dumps([job, successor])
+    assert arguments_of("seg-2")[:2] == ["--hf-token", "sesame99"]

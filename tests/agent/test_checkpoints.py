@@ -71,6 +71,7 @@ def test_temporary_names(name):
     [
         "ckpt_5.pt",
         "attempt_3.pt",
+        "temp_0.7_step30.pt",
         "model-temp0.7.pt",
         "ckpt_part_1.pt",
         "model_temp_anneal.pt",
@@ -103,6 +104,8 @@ def test_a_folder_is_as_good_as_its_worst_file_and_must_hold_what_the_one_before
         ([("slot_1.pt", 1, 0), ("slot_0.pt", 2, 0)], "slot_0.pt"),
         ([("loss_0.91.pt", 1, 0), ("loss_0.25.pt", 2, 0)], "loss_0.25.pt"),
         ([("epoch=9-loss=0.90.ckpt", 2, 0), ("epoch=10-loss=0.10.ckpt", 2, 0)], "epoch=10-loss=0.10.ckpt"),
+        ([("step900_epoch1.pt", 1, 0), ("step100_epoch2.pt", 2, 0)], "step100_epoch2.pt"),
+        ([("loss_9000.pt", 1, 0), ("loss_4500.pt", 2, 0)], "loss_4500.pt"),
         ([("ckpt_50.pt", 1, 0), ("last.pt", 2, 0)], "last.pt"),
         ([("ckpt_215", 1, 1), ("ckpt_100", 2, 0)], "ckpt_100"),  # The chain went back to an earlier one.
     ],
@@ -122,3 +125,24 @@ def test_which_is_newest(files, newest):
 )
 def test_next_name(name, taken, successor):
     assert names.next_name(name, taken) == successor
+
+
+def test_a_folder_with_only_some_of_its_shards_is_unfinished(tmp_path):
+    for step, ranks in ((10, 4), (20, 1)):
+        (tmp_path / f"step_{step}").mkdir()
+        for rank in range(ranks):
+            (tmp_path / f"step_{step}" / f"rank_{rank}.pt").write_bytes(zipped())
+    older = [Checkpoint(str(tmp_path / "step_10"), 0, 0)]
+    assert checkpoints._unfinished(str(tmp_path / "step_20"), older) == "it lacks rank_#.pt"
+
+
+@pytest.mark.parametrize(
+    ("matched", "kept"),
+    [
+        (["a.pt", "log.txt", "args.json", "events.out.tfevents.1"], ["a.pt"]),
+        (["ckpt_1.json", "log.txt"], ["ckpt_1.json"]),
+        (["ckpt_1.txt"], ["ckpt_1.txt"]),
+    ],
+)
+def test_logs_and_settings_are_checkpoints_only_if_nothing_else_is(matched, kept):
+    assert checkpoints._without_notes(matched) == kept

@@ -5,8 +5,13 @@ from typing import Dict, List, Match, Sequence
 
 MASK = "****"
 # Arguments are searched as one text, joined by NUL, since a flag and its value are separate arguments.
+_TOKEN = "".join(
+    "(?<!{}[-_])".format(kind) for kind in ("eos", "bos", "pad", "unk", "sep", "cls", "max", "mask")
+)
 _NAME = (
-    r"(?:(?i:token|secret|passw(?:or)?d|passphrase|(?:api|access|secret|private|wandb)[-_.]?key)|_KEY|_PASS)"
+    r"(?:(?i:"
+    + _TOKEN
+    + r"token|secret|passw(?:or)?d|passphrase|(?:api|access|secret|private|wandb)[-_.]?key)|_KEY|_PASS)"
 )
 _GAP = r"[ \t\0]+"
 _LABELS = (
@@ -29,6 +34,8 @@ _FORMS = (  # each a label, then a value
     r"(://[^\s\0/:@]{1,99}:)([^\s\0/@]{1,999})(?=@)",
 )
 _SECRET = re.compile("|".join(_FORMS))
+_SURELY = re.compile(r"(?i)pass|secret|api|login|://")
+_ORDINARY = re.compile(r"[a-z_/]{1,15}|[0-9]{1,9}")
 _SECRET_NAME = re.compile(_NAME + r"\Z")
 
 
@@ -53,10 +60,11 @@ def mask_environment(environment: Dict[str, str]) -> Dict[str, str]:
 
 
 def values(texts: Sequence[str], environment: Dict[str, str]) -> List[str]:
-    found = [value for name, value in environment.items() if _SECRET_NAME.search(name)]
+    """What to hide in a log too. Not `METRIC_KEY=val_loss`, which would blank out the run's curves."""
+    found = [(name, value) for name, value in environment.items() if _SECRET_NAME.search(name)]
     for text in [*texts, *environment.values()]:
-        found += [_value(match).strip("'\"") for match in _SECRET.finditer(text)]
-    return found
+        found += [(_label(match), _value(match).strip("'\"")) for match in _SECRET.finditer(text)]
+    return [value for label, value in found if _SURELY.search(label) or not _ORDINARY.fullmatch(value)]
 
 
 def reveal(edited: str, original: str) -> str:

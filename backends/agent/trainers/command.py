@@ -5,6 +5,7 @@ import re
 import shlex
 from typing import TYPE_CHECKING, List, Optional, Sequence, Tuple
 
+from ..refusal import Refusal
 from ..store import JobFolder
 from ..wire import Json
 
@@ -19,7 +20,9 @@ _SIMPLE_COMMAND = re.compile(
 _TRAINS = re.compile(
     r"(?:^|[\s/])(?:python[\d.]*|torchrun|accelerate|deepspeed|mpirun)(?:\s|$)|\.(?:py|sh)\b"
 )
-_READS_ARGUMENTS = re.compile(r"\$\{?(?:[@*1-9]|PITBOARD_CHECKPOINT)")
+_PREPARES = re.compile(r"\s*(?:source|\.|echo|cp|chmod|pip\d?|\S*python\S* -m pip)\s")
+_PASSES_ON = re.compile(r"\$\{?(?:[@*]|PITBOARD_CHECKPOINT)")
+_NUMBERED = re.compile(r"\$\{?[1-9]")
 
 
 def script_index(command: Sequence[str]) -> Optional[int]:
@@ -46,7 +49,7 @@ class Command:
     def default_name(self, command: Sequence[str]) -> str:
         scripts = re.findall(r"([\w-]{1,99})\.(?:py|sh)\b", " ".join(command))
         if scripts:
-            return str(scripts[-1] if script_index(command) else scripts[0])
+            return str(next((name for name in scripts if "train" in name), scripts[0]))
         return command[command.index("-m") + 1] if "-m" in command[:-1] else os.path.basename(command[0])
 
     def with_arguments(self, command: Sequence[str], more: Sequence[str]) -> Tuple[List[str], Optional[str]]:
@@ -56,14 +59,24 @@ class Command:
             return [*command, *more], None
         # After `bash -c SCRIPT` they would only become $0 and $1, and training would start from scratch.
         script = command[index]
-        parts = [part for part in _SIMPLE_COMMAND.finditer(script) if _TRAINS.search(part.group())]
-        if parts and not _READS_ARGUMENTS.search(script):
-            end = parts[-1].start() + len(parts[-1].group().rstrip())
-            script = " ".join([script[:end], *map(shlex.quote, more)]) + script[end:]
-            return [*command[:index], script, *command[index + 1 :]], None
-        zero = [command[0]] if index == len(command) - 1 else []
-        unread = 'The shell script never reads "$@", so it may ignore the added arguments.'
-        return [*command, *zero, *more], None if _READS_ARGUMENTS.search(script) else unread
+        parts = [
+            part
+            for part in _SIMPLE_COMMAND.finditer(script)
+            if _TRAINS.search(part.group()) and not _PREPARES.match(part.group())
+        ]
+        if not parts or _PASSES_ON.search(script) or any(_NUMBERED.search(part.group()) for part in parts):
+            zero = [command[0]] if index == len(command) - 1 else []
+            read = _PASSES_ON.search(script) or _NUMBERED.search(script)
+            unread = 'The shell script never reads "$@", so it may ignore the added arguments.'
+            return [*command, *zero, *more], None if read else unread
+        if len(parts) > 1:  # A wrong guess would restart the training over its own checkpoints.
+            raise Refusal(
+                "the shell line runs several programs, and there is no telling which one resumes",
+                'put "$@" after the training program in the command',
+            )
+        end = parts[0].start() + len(parts[0].group().rstrip())
+        script = " ".join([script[:end], *map(shlex.quote, more)]) + script[end:]
+        return [*command[:index], script, *command[index + 1 :]], None
 
     # For a trainer that is more than the processes of one command.
 
