@@ -15,7 +15,7 @@ from pitboard.backends import paths
 from pitboard.backends.hosts.fleet import Fleet
 from pitboard.backends.logs import digesting
 from pitboard.backends.logs.decoding import HEAD, Decoder
-from pitboard.backends.logs.mirror import Fetch, Mirror, Piece
+from pitboard.backends.logs.mirror import OVERLAP, Fetch, Mirror, Piece
 from pitboard.backends.logs.reader import Reader
 from pitboard.backends.model.curves import Digest
 from pitboard.backends.model.problem import Problem
@@ -35,7 +35,9 @@ def _remote(fleet: Fleet, name: str) -> Fetch | None:
     station = fleet.station(match[1])
 
     async def fetch(offset: int) -> Piece:
-        answer, data = await station.ask("read_file", {"path": match[2], "offset": offset})
+        answer, data = await station.ask(
+            "read_file", {"path": match[2], "offset": offset, "have": offset + OVERLAP}
+        )
         return Piece(data, answer["size"], inode=answer["inode"])
 
     return fetch

@@ -10,6 +10,7 @@ from pitboard.backends.model.job import Job
 from pitboard.backends.model.price import PriceHistory
 from pitboard.backends.model.problem import Problem
 
+SUGGESTED_BUDGET = 5.0  # so that the form opens on a whole plan
 NO_JOB = Problem("no job is selected", "2 shows the jobs, and L launches one")
 
 
@@ -41,7 +42,7 @@ class Selection:
         if action.subject == "instance" and self.instance:
             return {"instance": self.instance.subject}
         if action.subject == "type" and self.price:
-            return {"type": self.price.type, "region": self.price.region}
+            return {"type": self.price.type, "region": self.price.region, "budget": SUGGESTED_BUDGET}
         if action.subject == "job":
             return {"job": self.need_job()}
         return {"host": self.open_host()} if action.subject == "host" else {}

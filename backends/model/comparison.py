@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
@@ -11,9 +12,9 @@ from pitboard.backends.model import units
 from pitboard.backends.model.chain import GPU_USE, Chain
 from pitboard.backends.model.curves import jsonable
 from pitboard.backends.model.job import Job
-from pitboard.backends.model.option import words
 from pitboard.backends.model.problem import Problem, UsageProblem
 
+_SETTING = re.compile(r"[+~]{0,2}[A-Za-z_][\w./]*=")
 _FLAG = re.compile(r"--?[A-Za-z]")
 
 
@@ -89,18 +90,20 @@ def flags_of(job: Job) -> dict[str, str]:
     """`--lr 1`, `--lr=1` and `lr=1` are each one setting. As in argparse, the last of a name wins."""
     arguments = list(job.arguments)
     if len(arguments) > 2 and os.path.basename(arguments[0]).endswith("sh") and arguments[1].endswith("c"):
+        lexer = shlex.shlex(arguments[2], posix=True, punctuation_chars=True)
+        lexer.whitespace_split = True
         try:
-            arguments = words(arguments[2])
+            arguments = list(lexer)
         except ValueError:
             arguments = arguments[2].split()
     flags: dict[str, str] = {}
     bare, open_flag = [], None
     for word in arguments:
         name, equals, value = word.partition("=")
-        if _FLAG.match(word) or (equals and not open_flag):
+        if _FLAG.match(word) or _SETTING.match(word):
             name = name.replace("nproc-per-node", "nproc_per_node")
             flags[name], open_flag = value, None if equals else name
-        elif open_flag and not word.endswith(".py"):
+        elif open_flag and not word.endswith(".py") and word.strip("&|;<>()"):
             flags[open_flag] = f"{flags[open_flag]} {word}".lstrip()
         else:
             bare.append(word)

@@ -12,7 +12,8 @@ from pitboard.backends.model.problem import Problem, UsageProblem
 
 
 def has_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty()
+    """Textual draws on stderr."""
+    return all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 
 async def open_cockpit(cockpit: Cockpit, arguments: Namespace) -> int | None:
@@ -36,7 +37,7 @@ async def open_comparison(cockpit: Cockpit, jobs: Sequence[Job], target: Target 
 
 async def open_logs(cockpit: Cockpit, arguments: Namespace) -> int | None:
     logs = [cockpit.open_log(name) for name in arguments.files]
-    if arguments.json or not sys.stdout.isatty():
+    if arguments.json or not (sys.stdout.isatty() and sys.stderr.isatty()):
         raise Problem("the viewer needs a terminal", "for a summary use `pitboard read`")
     if not sys.stdin.isatty():  # The log took standard input, so keys come from the terminal itself.
         os.dup2(os.open(os.ttyname(sys.stdout.fileno()), os.O_RDWR), 0)

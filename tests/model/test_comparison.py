@@ -80,3 +80,8 @@ def test_flags_are_the_same_however_they_are_spelled():
         == flags_of(two)
         == {"command": "torchrun t.py", "--nproc_per_node": "2", "--lr": "-1", "--amp": ""}
     )
+
+
+def test_a_flag_takes_neither_a_setting_nor_the_next_command_for_its_value():
+    job = leg("a", [1], 1, arguments=("sh", "-c", "t.py --layers 1 2 model.depth=4 -v&& e.py")).job
+    assert flags_of(job) == {"command": "t.py && e.py", "--layers": "1 2", "model.depth": "4", "-v": ""}

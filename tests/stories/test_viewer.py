@@ -29,8 +29,10 @@ async def test_a_log_is_followed_through_growth_rotation_and_truncation(sshd, re
         with path.open("a") as file:
             file.write(steps(11, 20))
         await reaches(20, 20)
+        with path.open("a") as file:
+            file.write(steps(21, 25))
         path.rename(sshd.home / "old.log")
-        path.write_text(steps(21, 30))
+        path.write_text(steps(26, 30))
         await reaches(30, 30)
         path.write_text(steps(101, 140))  # truncated, and already longer than it was
         await reaches(140, 40)

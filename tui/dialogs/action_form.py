@@ -42,6 +42,7 @@ class ActionForm(Form):
         self._shown: tuple[dict[str, Any], Plan] | None = None
         self._pause = 0.0
         self.set_class(action.risk is Risk.DESTROYS, "dangerous")
+        self.set_class(action.risk is Risk.SPENDS, "spending")
 
     def rows(self) -> list[Widget]:
         return [

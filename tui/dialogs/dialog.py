@@ -30,6 +30,8 @@ CarryOut = Callable[[Plan, Report], Awaitable[None]]
 
 def plan_lines(plan: Plan) -> Iterator[Strip]:
     yield ink(plan.summary, LOOK.strong)
+    if refusal := plan.details.get("refusal"):
+        yield ink(f" ✗ {refusal}", LOOK.danger)
     yield from (ink(f" ! {warning}", LOOK.warning) for warning in plan.warnings)
     yield from (line_of(f"{number:2} ", ink(step)) for number, step in enumerate(plan.steps, 1))
 
@@ -48,8 +50,8 @@ class Dialog(ModalScreen[T | None]):
         Binding("escape", "cancel", "Cancel"),
         Binding("down", "app.focus_next", show=False),
         Binding("up", "app.focus_previous", show=False),
-        Binding("pageup", "scroll_note(-5)", show=False, priority=True),
-        Binding("pagedown", "scroll_note(5)", show=False, priority=True),
+        Binding("pageup", "scroll_note(-1)", show=False, priority=True),
+        Binding("pagedown", "scroll_note(1)", show=False, priority=True),
     ]
     keys = "Enter accepts · Esc cancels"
 
@@ -83,7 +85,7 @@ class Dialog(ModalScreen[T | None]):
         self.close(None)
 
     def action_scroll_note(self, count: int) -> None:
-        self.note.action_rows(count)
+        self.note.action_rows(count * max(1, self.note.size.height - 2))
 
     def close(self, result: T | None) -> None:
         """It may have been closed already, or have a password prompt on top of it."""

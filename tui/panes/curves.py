@@ -97,7 +97,8 @@ class CurvesPane(ChartPane):
                 if not line.reference
                 for end in (min(line.x), max(line.x))
             ]
-            plot, use = (replace(each, x_range=(min(ends), max(ends))) for each in (plot, use))
+            plot = replace(plot, x_range=(min(ends), max(ends)))
+            use = replace(use, x_range=plot.x_range, marks=plot.marks)
         self.show(plot, placeholder)
         self._gpu_use.caption(GPU_USE)
         self._gpu_use.show(use, NO_AXIS[self.axis])

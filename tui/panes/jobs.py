@@ -104,7 +104,12 @@ class JobsPane(Table[Job]):
         self._snapshot: Snapshot | None = None
 
     def update(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+        before, self._snapshot = self._snapshot, snapshot
+        if before and (chosen := self.selected):
+            # The selection follows a chain that resumes by itself, or is continued by another cockpit.
+            for job in snapshot.jobs:
+                if job.parent_id == chosen.id and not before.job(job.id):
+                    self.select(job.id)
         self.caption("Jobs")
         self.show(snapshot.jobs, EMPTY)
 

@@ -49,7 +49,7 @@ class Sheet(Picture):
         self._top = max(0, min(self._top, len(rows) - height))
         shown = rows[self._top : self._top + height]
         if (hidden := len(rows) - self._top - height) > 0 and height > 1:
-            shown[-1] = ink(f"↓ {hidden + 1} more lines", LOOK.muted)
+            shown[-1] = ink(f"↓ {hidden + 1} more lines (PgDn)", LOOK.muted)
         return shown or notice(self._placeholder, width, height)
 
     def action_rows(self, count: int) -> None:
