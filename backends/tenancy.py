@@ -121,12 +121,13 @@ class Tenancy:
         watched = member.host in self._fleet.stations
         await self._fleet.drop(member.host)
         if jobs := last_known.load(member.host):
-            ended = {
-                id: replace(job, alive=False)
-                if job.over
-                else replace(job, state=state, note=note, alive=False, ended=time.time())
-                for id, job in jobs.items()
-            }
+            ended, resumed = {}, {job.parent_id for job in jobs.values()}
+            for id, job in jobs.items():
+                if not job.over:
+                    job = replace(job, state=state, note=note, ended=time.time())
+                elif job.state == "interrupted" and id not in resumed:  # Its note promises a resume.
+                    job = replace(job, note=note)
+                ended[id] = replace(job, alive=False)
             last_known.save(_archive(rental, member), ended)
             last_known.save(member.host, {})
         with contextlib.suppress(Problem):  # Another cockpit has closed the record.

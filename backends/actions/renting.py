@@ -146,9 +146,14 @@ def priced(
     return tuple(usable)
 
 
+def _place(choice: Choice) -> str:
+    price = f"{'up to ' * choice.guessed}{units.dollars(choice.hourly, 3)}/h"
+    return f"{choice.zone} ({price if choice.hourly else 'price unknown'})"
+
+
 def places(choices: tuple[Choice, ...]) -> str:
     return "; then ".join(
-        f"{type} in " + ", ".join(f"{each.zone} ({units.dollars(each.hourly, 3)}/h)" for each in group)
+        f"{type} in " + ", ".join(map(_place, group))
         for type, group in itertools.groupby(choices, key=lambda each: each.type)
     )
 

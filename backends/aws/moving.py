@@ -40,16 +40,14 @@ async def move(region: Region, rental: Rental, report: Report) -> Rental:
         name = f"{rental.label}-move-{os.urandom(3).hex()}"
         rental = _save(rental, Move(source["InstanceId"], _started(source), name))
     assert rental.move
-    if not rental.move.committed:
-        rental = await _commit(region, rental, rental.move, report)
-    elif (source := await region.instance(rental.move.source)) and state_of(source) == "running":
-        await _check_unchanged(
-            region, rental, rental.move, source
-        )  # It beat the cancel, and then we crashed.
-    assert rental.move
-    if rental.members[0].id == rental.move.source:
+    begun = rental.move
+    if not begun.committed:
+        rental = await _commit(region, rental, begun, report)
+    elif (source := await region.instance(begun.source)) and state_of(source) == "running":
+        await _check_unchanged(region, rental, begun, source)  # It beat the cancel, and then we crashed.
+    if rental.members[0].id == begun.source:
         if not rental.attempt:  # With one on record, the old instance has gone and a new one may exist.
-            await ending.end_instances(region, rental.id, [rental.move.source], report)
+            await ending.end_instances(region, rental.id, [begun.source], report)
         rental = await _relaunch(region, rental, report)
     await _tidy(region, rental, report)
     return _save(rental, None)
