@@ -15,7 +15,7 @@ from pitboard.backends.model.aws_settings import AwsSettings
 from pitboard.backends.model.host import HostAddress
 from pitboard.backends.model.price import MAX_DAYS
 from pitboard.backends.model.problem import Problem
-from pitboard.backends.model.race_options import RACE_LAUNCH_OPTIONS
+from pitboard.backends.model.race_options import BUCKETS, RACE_LAUNCH_OPTIONS
 
 PROJECT_FILE = Path("pitboard.toml")
 Preset = Mapping[str, Any]
@@ -103,7 +103,9 @@ HOST_KEYS: Parsers = {
     "key": option.text,
     "hourly_cost": option.amount,
 }
-PRESET_KEYS: Parsers = {each.name: each.parse for each in (*option.LAUNCH_OPTIONS, *RACE_LAUNCH_OPTIONS)}
+PRESET_KEYS: Parsers = {
+    each.name: each.parse for each in (*option.LAUNCH_OPTIONS, *RACE_LAUNCH_OPTIONS, *BUCKETS)
+}
 AWS_KEYS: Parsers = {
     "profile": option.text,
     "regions": _names,

@@ -10,6 +10,7 @@ from pitboard.tui.dialogs.action_form import ActionForm
 from pitboard.tui.dialogs.confirm import Confirmation
 from pitboard.tui.dialogs.host_form import AddHostForm
 from pitboard.tui.dialogs.job_forms import IncrementForm, LaunchForm
+from pitboard.tui.dialogs.race_forms import RaceIncrementForm, RaceLaunchForm
 from pitboard.tui.outside import hand_over
 from pitboard.tui.selection import Selection
 
@@ -17,11 +18,12 @@ if TYPE_CHECKING:
     from pitboard.tui.app import CockpitApp
 
 OWN_FORMS = {LAUNCH.name: LaunchForm, INCREMENT.name: IncrementForm, ADD_HOST.name: AddHostForm}
+RACE_FORMS = {LAUNCH.name: RaceLaunchForm, INCREMENT.name: RaceIncrementForm}
 # On the screen nothing blocks: Esc leaves long work to go on by itself.
 NOT_ASKED = ("no_wait",)
 
 
-def begin(app: "CockpitApp", action: Action, selection: Selection) -> None:
+def begin(app: "CockpitApp", action: Action, selection: Selection, racing: bool = False) -> None:
     async def carry_out(plan: Plan, report: Report = lambda *_: None) -> None:
         def progress(stage: str, share: float | None) -> None:
             app.under_way[plan.command] = stage if share is None else f"{stage} {share:.0%}"
@@ -48,7 +50,8 @@ def begin(app: "CockpitApp", action: Action, selection: Selection) -> None:
     try:
         if objection := selection.objection(action):
             raise objection
-        if form := OWN_FORMS.get(action.name):
+        racing = racing or (action is INCREMENT and selection.need_job().drfc is not None)
+        if form := (RACE_FORMS if racing else OWN_FORMS).get(action.name):
             app.push_screen(form(selection, carry_out))
             return
         # The subject itself is held, so rows moving underneath cannot change the victim.

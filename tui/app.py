@@ -21,16 +21,17 @@ from pitboard.tui.panes.hosts import HostsPane
 from pitboard.tui.panes.instances import InstancesPane
 from pitboard.tui.panes.jobs import JobsPane
 from pitboard.tui.panes.leftovers import LeftoversPane
+from pitboard.tui.panes.race import RaceView
 from pitboard.tui.panes.spot import PriceChartPane, PricesPane
 from pitboard.tui.panes.summary import summary
 from pitboard.tui.selection import Selection
 from pitboard.tui.widgets.bars import KeyBar, TitleBar
 from pitboard.tui.widgets.table import Table
 
-TABS = ("Overview", "Jobs", "Hosts", "Spot", "Instances", "Compare")
+TABS = ("Overview", "Jobs", "Hosts", "Spot", "Instances", "Compare", "DeepRacer")
 DAYS = (1, 7, 30, 90)
 NOTHING_READ = Run()
-JOB_PANES = ("jobs", "job", "log", "curves")
+JOB_PANES = ("jobs", "job", "log", "curves", "race", "race-progress", "race-reward", "race-entropy")
 
 
 class CockpitApp(Frame):
@@ -40,6 +41,7 @@ class CockpitApp(Frame):
             Binding(str(number), f"tab({tab.lower()!r})", tab, show=False)
             for number, tab in enumerate(TABS, 1)
         ),
+        Binding("Q", "act('launch', True)", "Launch DeepRacer", show=False, tooltip="Start DRFC training"),
         Binding("t", "target", "Target", tooltip="Set the target to compare by"),
         Binding("r", "retry", "Refresh", show=False, tooltip="Try hosts and AWS again now"),
         Binding(
@@ -56,6 +58,7 @@ class CockpitApp(Frame):
         self.host, self.history = HostDetailsPane(id="host"), GpuHistoryPane(id="history")
         self.price_chart, self.compare = PriceChartPane(self.prices), compare_pane.ComparePane()
         self.jobs.marked, self.compare.target = list(compare), target
+        self.race = RaceView()
         self.title_bar = TitleBar()
         self.key_bar = KeyBar(lambda binding: self.selection().allows(binding.key))
         self.board = Board(
@@ -69,6 +72,7 @@ class CockpitApp(Frame):
                 self.leftovers,
             ),
             *(self.jobs, self.details, self.compare, self.log_pane, self.metrics, self.curves, self.gpu_use),
+            *self.race.panes,
         )
 
     def compose(self) -> ComposeResult:
@@ -99,8 +103,12 @@ class CockpitApp(Frame):
         self.leftovers.update(snapshot)
         self.jobs.update(snapshot)
         self._show_runs()
+        racing = self.home_view == "deepracer" or any(job.drfc for job in snapshot.jobs)
+        tab = next(tab for tab in TABS if tab.lower() == self.home_view)
         self.title_bar.show(
-            TABS, self.home_view.title(), summary(snapshot, self.cockpit.read_only, self.under_way.values())
+            TABS if racing else TABS[:-1],
+            tab,
+            summary(snapshot, self.cockpit.read_only, self.under_way.values()),
         )
         width = self.size.width - 4
         needs = {
@@ -120,6 +128,8 @@ class CockpitApp(Frame):
         self.cockpit.follow(snapshot, {each.id for each in [*shown, *filter(None, [job])]})
         run = snapshot.runs.get(job.id, NOTHING_READ) if job else NOTHING_READ
         self.details.update(job, run, snapshot.now)
+        if self.view == "deepracer":
+            self.race.update(job, run.digest)
         if job:
             self.log_pane.update(job.name, run, "Fetching the log…" if job.log_size else "No output.")
         else:
@@ -148,11 +158,13 @@ class CockpitApp(Frame):
     async def action_back(self) -> None:
         self.action_tab("overview" if self.view == self.home_view else self.home_view)
 
-    def action_act(self, name: str) -> None:
+    def action_act(self, name: str, racing: bool = False) -> None:
         from pitboard.tui.acting import begin
 
         self.jobs.hold_selection()
-        begin(self, ACTIONS[name], self.selection())
+        begin(
+            self, ACTIONS[name], self.selection(), racing or (name == "launch" and self.view == "deepracer")
+        )
 
     def action_retry(self) -> None:
         self.cockpit.refresh()

@@ -87,6 +87,19 @@ def curves(area: Region, needs: Needs) -> Places:
     return {"curves": chart, "gpu-use": use, "metrics": metrics}
 
 
+def deepracer(area: Region, needs: Needs) -> Places:
+    table, rest = _stack(area, [_height(needs, "jobs", area.height * 0.22)])
+    top, charts = _stack(rest, [max(13, rest.height * 3 // 5) if rest.height >= 22 else rest.height])
+    facts, track = top.split_vertical(min(52, area.width // 2))
+    places = {"race": facts, "jobs": table, "track": track}
+    if not charts.height:  # On a small screen, one chart fits below the map.
+        map_, chart = track.split_horizontal(-7) if track.height >= 17 else (track, Region())
+        return places | {"track": map_, "race-progress": chart}
+    progress, others = charts.split_vertical(area.width * 2 // 5 if area.width >= WIDE else area.width // 2)
+    reward, entropy = others.split_vertical(others.width // 2) if area.width >= WIDE else (others, Region())
+    return places | {"race-progress": progress, "race-reward": reward, "race-entropy": entropy}
+
+
 def compare(area: Region, needs: Needs) -> Places:
     table, rest = _stack(area, [_height(needs, "compare", area.height * 0.4)])
     return {**curves(rest, needs), "compare": table}
@@ -107,6 +120,7 @@ VIEWS: dict[str, Callable[[Region, Needs], Places]] = {
     "spot": spot,
     "instances": instances,
     "compare": compare,
+    "deepracer": deepracer,
     "log": lambda area, needs: {"log": area},
     "curves": curves,
     "opened log": opened_log,

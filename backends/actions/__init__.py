@@ -3,6 +3,8 @@
 from pitboard.backends.actions.add_host import ADD_HOST
 from pitboard.backends.actions.allow_ssh import ALLOW_SSH
 from pitboard.backends.actions.down import DOWN
+from pitboard.backends.actions.drfc_model import EVALUATE, PACK, UPLOAD_MODEL, VIDEO
+from pitboard.backends.actions.drfc_setup import DRFC_SETUP
 from pitboard.backends.actions.forget_host import FORGET_HOST
 from pitboard.backends.actions.increment import INCREMENT
 from pitboard.backends.actions.kill import KILL
@@ -19,8 +21,9 @@ from pitboard.backends.actions.sweep import SWEEP
 from pitboard.backends.actions.up import UP
 
 RENTING = (UP, DOWN, STOP, START, MOVE, SAVE_IMAGE, SET_LIMIT, ALLOW_SSH, SWEEP)
+RACING = (DRFC_SETUP, EVALUATE, UPLOAD_MODEL, PACK, VIDEO)
 ACTIONS = {
     action.name: action
-    for action in (LAUNCH, INCREMENT, KILL, PULL, PUSH, SHELL, ADD_HOST, FORGET_HOST, *RENTING)
+    for action in (LAUNCH, INCREMENT, KILL, PULL, PUSH, SHELL, ADD_HOST, FORGET_HOST, *RENTING, *RACING)
 }
 __all__ = ["ACTIONS", "ADD_HOST", "DOWN", "INCREMENT", "LAUNCH", "RENTING", "UP"]

@@ -12,9 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pitboard.backends.actions import drfc_training, subject
 from pitboard.backends.actions import rental_options as given
-from pitboard.backends.actions import subject
 from pitboard.backends.actions.action import Action, Outcome, Values, World
+from pitboard.backends.actions.drfc_setup import DRFC_SETUP
 from pitboard.backends.actions.launch import LAUNCH
 from pitboard.backends.agent.rules import secrets
 from pitboard.backends.aws import ending, images, launching, rentals
@@ -27,6 +28,7 @@ from pitboard.backends.model.instance import Instance
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem, UsageProblem
+from pitboard.backends.model.race_options import RACE_LAUNCH_OPTIONS
 from pitboard.backends.model.rental import Choice, Order, Rental, host_names
 
 DISK = 100  # GiB; the images with a driver need most of it
@@ -43,7 +45,11 @@ def _job(world: World, values: Values) -> dict[str, Any] | None:
     job |= {key: values[key] for key in OF_THE_JOB if values.get(key)}
     if values.get("env"):
         job["env"] = {**job.get("env", {}), **values["env"]}
-    if job and not job.get("command"):
+    if job.get("drfc"):
+        drfc_training.check_options(LAUNCH, job, RACE_LAUNCH_OPTIONS, is_drfc=True)
+        if not job.get("bucket"):
+            raise UsageProblem("a DeepRacer preset needs a bucket to train in", "add bucket = NAME to it")
+    elif job and not job.get("command"):
         raise UsageProblem("the job to start has no command", "give it after --, or name a preset")
     return job or None
 
@@ -197,7 +203,11 @@ async def plan(action: Action, world: World, values: Values) -> Plan:
     copy = str(Path(values["copy"]).expanduser().absolute()) if values.get("copy") else None
     if copy:
         steps.append(f"copy {copy} to it, honouring .gitignore")
-    if job:
+    if job and job.get("drfc"):
+        steps.append(f"install DRFC in {job['drfc']} on {order.hosts[0]}, restart it, and start training")
+        if not order.instance_profile:
+            warnings.append("with no --instance-profile, the instance may not be able to use the bucket")
+    elif job:
         steps.append(f"start on {order.hosts[0]}: {shlex.join(secrets.mask_arguments(job['command']))}")
         if order.spot and not (job.get("checkpoints") and job.get("resume_with")):
             warnings.append(
@@ -271,8 +281,13 @@ async def _start_work(
     await station.read_jobs()
     if started := next((each for each in station.jobs() if each.id == id), None):
         return started
+    if job.get("drfc"):
+        await DRFC_SETUP.run(
+            world, await DRFC_SETUP.plan(world, {**job, "host": station.name, "cloud": "aws"})
+        )
     world.report(f"Starting the job on {station.name}", None)
-    launch = await LAUNCH.plan(world, {**job, "host": station.name, "cwd": folder or job.get("cwd")})
+    cwd = None if job.get("drfc") else folder or job.get("cwd")
+    launch = await LAUNCH.plan(world, {**job, "host": station.name, "cwd": cwd})
     for warning in launch.warnings:
         world.report(warning, None)
     return (await LAUNCH.run(world, replace(launch, request={**launch.request, "id": id}))).job

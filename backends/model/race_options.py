@@ -34,6 +34,10 @@ WORKERS = Option("workers", "Workers", "DeepRacer: how many simulators", "N", wo
 PRETRAINED = Option("pretrained", "From model", "DeepRacer: the prefix to continue from", "PREFIX")
 UPLOAD = Option("upload", "Upload files", "DeepRacer: check and upload custom_files first", "", switch)
 KIND = Option("checkpoint", "Checkpoint", "last or best", "last|best", checkpoint_kind)
+BUCKETS = (
+    Option("bucket", "Bucket", "the S3 bucket to train in", "NAME"),
+    Option("upload_bucket", "Upload bucket", "the S3 bucket for finished models", "NAME"),
+)  # for the set-up, which `up` runs from a preset
 # Also keys of a preset. What is not given stays as run.env has it.
 RACE_LAUNCH_OPTIONS = (DRFC, TRACK, RACE_TYPE, PREFIX, WORKERS, PRETRAINED)
 RACE_INCREMENT_OPTIONS = (DRFC, TRACK, RACE_TYPE, WORKERS, PRETRAINED, UPLOAD)

@@ -28,7 +28,7 @@ class LaunchForm(ActionForm):
     def __init__(self, selection: Selection, carry_out: CarryOut) -> None:
         host, job = selection.open_host(), selection.job
         starts: dict[str, Mapping[str, Any]] = {"blank": {"host": host}}
-        if job:
+        if job and not job.drfc:
             starts[f"copy of {job.name}"] = values_of(job)
         starts |= {f"preset {name}": preset for name, preset in selection.cockpit.config.presets.items()}
         super().__init__(LAUNCH, selection, carry_out, LAUNCH_OPTIONS, starts)

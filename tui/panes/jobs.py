@@ -14,6 +14,7 @@ from pitboard.backends.model.job import Job
 from pitboard.backends.model.run import Run
 from pitboard.backends.model.snapshot import Snapshot
 from pitboard.tui.look import LOOK
+from pitboard.tui.panes.race import row_cells
 from pitboard.tui.widgets.meter import meter
 from pitboard.tui.widgets.outside_text import ink, line_of
 from pitboard.tui.widgets.sparkline import sparkline
@@ -137,7 +138,9 @@ class JobsPane(Table[Job]):
             return Row(cells, [ink(cause_text(failure), LOOK.danger), *offer])
         if job.note and job.state != "killed" and job.note != "stopping":
             return Row(cells, [ink(job.note, LOOK.warning)])
-        curves = _curve_cells(job, run)
+        if job.drfc and job.state == "running" and job.drfc.alarm:
+            return Row(cells, [ink(job.drfc.alarm, LOOK.warning)])
+        curves = row_cells(job, job.drfc, run.digest) if job.drfc else _curve_cells(job, run)
         if job.state == "running" and (progress := run.digest.progress) and (speed := run.speed):
             curves["SPEED"] = ink(units.pace(speed, progress.unit))
             curves["LEFT"] = ink("~" * progress.estimated + units.duration(run.time_left))

@@ -72,6 +72,7 @@ class Capture:
                 self.phase = kind
         if container.role == COACH:
             self.coach_said.append(text)
+        stamp = stamp[:23] + b"Z " if len(stamp) > 25 else stamp  # Milliseconds are enough.
         self.say(b"".join((stamp, container.label.encode(), b" | ", text)))
 
     def say(self, line: bytes) -> None:

@@ -41,6 +41,7 @@ class Run:
         self.containers: List[Container] = []
         self.variables: Dict[str, str] = {}
         self.prefix: Optional[str] = None
+        self.unplaced = False  # a trainer that could belong to any of several stacks
 
     def having(self, role: str) -> List[Container]:
         return [each for each in self.containers if each.role == role]
@@ -52,7 +53,7 @@ def stack_name(race: Json) -> str:
 
 def is_of(run: Run, race: Json) -> bool:
     """Whether the run holds the place, a run id, that this race has or wants."""
-    if run.evaluation != bool(race.get("evaluation")):
+    if run.evaluation != bool(race.get("evaluation")) or (run.unplaced and race["run_id"] is not None):
         return False
     if run.run_id is None:  # A trainer before 5.3 knows only its prefix.
         return run.prefix in (None, race["prefix"], race.get("pretrained"))
@@ -84,7 +85,7 @@ class Docker:
     def listing(self, *flags: str) -> List[Tuple[str, str, str]]:
         """Each container's id, image and name."""
         result = self.call("ps", *flags, patience=30)
-        if result.status:
+        if result.status and may_have_engine(self.env):
             raise Refusal(
                 "docker ps failed: {}".format(result.said),
                 "check that Docker is running and that this user is in the docker group",
@@ -122,28 +123,28 @@ class Docker:
             return []
         return self.call("stack", "ps", stack_name(race)).output.splitlines()[1:]
 
-    def _compose_file(self, service: str) -> str:
+    def _compose_file(self, service: str, may_sudo: bool) -> str:
         paths = glob.glob(os.path.join(COMPOSE_FILES, "*", "docker-compose.yaml"))
         text = next((text for text in map(read_text, paths) if service in text), "")
-        if text or not self._may_sudo:
+        if text or not may_sudo:
             return text
         search = ["-name", "docker-compose.yaml", "-exec", "grep", "-l", "--", service, "{}", "+"]
         paths = programs.run(["sudo", "find", COMPOSE_FILES, *search], self.env).output.splitlines()
         return programs.run(["sudo", "cat", paths[0]], self.env).output if paths else ""
 
-    def _origin(self, trainer: Container, service: str) -> str:
+    def _origin(self, trainer: Container, service: str, may_sudo: bool) -> str:
         """Text that names a trainer's run id or prefix, since it is in no stack."""
         if trainer.id not in self._origins:
             text = "\n".join(map("=".join, self.variables(trainer.id).items()))
             if not _PREFIX.search(text):
-                text += "\n" + self._compose_file(service)
+                text += "\n" + self._compose_file(service, may_sudo)
             self._origins[trainer.id] = text
         return self._origins[trainer.id]
 
     def _place(self, trainer: Container, service: str, runs: List[Run]) -> None:
-        origin = self._origin(trainer, service)
+        stacks = [run for run in runs if run.style and not run.evaluation]
+        origin = self._origin(trainer, service, self._may_sudo or len(stacks) > 1)
         run_id, prefix = (next(iter(pattern.findall(origin)), None) for pattern in (_RUN_ID, _PREFIX))
-        stacks = [run for run in runs if not run.evaluation]
         stacks = [run for run in stacks if run_id in (None, run.run_id)]
         words = {prefix} if prefix else set(re.split(r"""[\s\\"',=:{}]+""", origin))
         owners = [run for run in stacks if run.prefix and run.prefix in words]
@@ -151,6 +152,7 @@ class Docker:
             owners = stacks if run_id or not stacks[0].having(TRAINER) else []
         if not owners:
             owners = [Run(run_id)]
+            owners[0].unplaced = not (run_id or prefix) and len(stacks) > 1
             runs += owners
         owners[0].containers.append(trainer)
         owners[0].prefix = owners[0].prefix or prefix

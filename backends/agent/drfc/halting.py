@@ -41,20 +41,26 @@ class Halt:
         self.race, self.env = race, env
         self.docker = Docker(env, may_sudo=True)
         self.sudo_failed = False
+        self.complaint = ""
 
     def _remaining(self) -> List[Container]:
         return [each for run in self.docker.runs() if is_same(run, self.race) for each in run.containers]
 
+    def _ask(self, *arguments: str) -> bool:
+        result = self.docker.call(*arguments)
+        self.complaint = ": " + result.said if result.status else self.complaint
+        return not result.status
+
     def _remove(self, containers: List[Container]) -> None:
         for container in containers:
-            self.docker.call("stop", container.id)
-            if self.docker.call("container", "rm", container.id, "-v").status:
+            self._ask("stop", container.id)
+            if not self._ask("container", "rm", container.id, "-v"):
                 self.docker.call("rm", "-f", container.id)
 
     def _with_docker(self, owns_stack: bool) -> None:
         self._remove([each for each in self._remaining() if each.role == TRAINER])
         if owns_stack and self.race.get("style") == "swarm":
-            self.docker.call("stack", "rm", stack_name(self.race))
+            self._ask("stack", "rm", stack_name(self.race))
         elif owns_stack:
             self._remove(self._remaining())
 
@@ -62,8 +68,16 @@ class Halt:
         """Returns what the user should know about how it went."""
         race, runs = self.race, self.docker.runs()
         others = [run for run in runs if not is_same(run, race)]
+        own = [run for run in runs if run not in others]
+        if any(run.unplaced for run in others) and any(
+            not (run.evaluation or run.having(TRAINER)) for run in own
+        ):
+            raise Refusal(
+                "cannot tell which trainer belongs to {}, so nothing was stopped".format(race["prefix"]),
+                "that is written in /tmp/sagemaker; give this user passwordless sudo, as DRFC needs",
+            )
         owns_stack = race["run_id"] is not None and not any(run.style and is_of(run, race) for run in others)
-        if len(others) == len(runs) and not (owns_stack and self.docker.tasks(race)):
+        if not own and not (owns_stack and self.docker.tasks(race)):
             return None
         install = _install_to_stop_with(race, others, self.env) if owns_stack else None
         if install:
@@ -93,4 +107,7 @@ class Halt:
                 "{} is still running: {}".format(what, SUDO),
                 "give this user passwordless sudo, as DRFC needs, or run dr-stop-training in a terminal",
             )
-        return Refusal("{} did not stop".format(what), "look at `docker ps` on the host, then try again")
+        return Refusal(
+            "{} did not stop{}".format(what, self.complaint),
+            "look at `docker ps` on the host, then try again",
+        )

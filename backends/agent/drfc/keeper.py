@@ -152,7 +152,9 @@ class Keeper:
     def fail_to_start(self, fault: str) -> int:
         self._read_the_dead()
         if not self._is_stopping() and not interruption.read(self.folder):
-            coach = [os.fsdecode(line).strip() for line in self.capture.coach_said]
+            coach = [
+                os.fsdecode(line).strip() for line in self.capture.coach_said if b"Traceback (" not in line
+            ]
             self.report(trouble=fault, coach=coach)
             self.say("pitboard: the run did not start: " + fault)
             if self.seen or self.docker.tasks(self.race):  # What is left would block the next attempt.

@@ -162,7 +162,11 @@ def await_resume(folder: JobFolder) -> bool:
     activated = False
     while True:
         try:
-            Docker(install.env).listing()
+            # A swarm is ready some time after its Docker is.
+            question = ["node", "ls", "--format", "{{.ID}}"] if race.get("style") == "swarm" else ["ps"]
+            answer = Docker(install.env).call(*question)
+            if answer.status:
+                raise Refusal("Docker did not come up: " + answer.said)
             if not activated and install.get("DR_CLOUD") != "aws":  # This is what starts minio.
                 activated = not programs.run(install.call("dr-update-env"), install.env, 120).status
             Bucket(install).names(race["prefix"] + "/")

@@ -109,6 +109,8 @@ def _launch(
     changes = {key: value for key, value in changes.items() if install.settings.get(key) != value}
     after = Install(install.config, install.env)
     after.settings = install.settings_with(changes)
+    # Some keep the three files only in the bucket, and DRFC checks that they are there.
+    upload = upload and any(os.path.exists(custom_files.path_of(after, name)) for name in custom_files.KEYS)
     if upload:
         custom_files.check(after, request.get("files"))
     race: Json = dict(after.describe(), upload=upload)
@@ -241,8 +243,11 @@ def increment(install: Install, race: Optional[Json], request: Json, known: List
     keys = [custom_files.key_of(install, name) for name in custom_files.KEYS]
     listed = {key.rpartition("/")[0] for key in keys}
     stored = {folder + "/" + name for folder in listed for name in models.bucket.names(folder + "/")}
-    upload = bool(request.get("upload") or request.get("files") or not stored.issuperset(keys))
+    missing = [key for key in keys if key not in stored]
+    upload = bool(request.get("upload") or request.get("files") or missing)
     successor = _launch(install, dict(request, name=None), known, changes, upload)
+    if missing and not successor["drfc"]["upload"]:
+        warnings.append("The bucket lacks {}, without which DRFC will not start.".format(missing[0]))
     return dict(
         successor,
         parent=model and model.prefix,

@@ -61,7 +61,8 @@ class DrfcTrainer(Format):
         elif found := _BEST.search(text):
             facts["best_checkpoint"] = found[1]
         elif found := _EVALUATED.search(text):
-            self.record(line, {"eval_progress": number(found[1])}, None, "iteration", goal="max")
+            x = None if self._trainer is None else self._iteration  # Alone, a worker knows no iteration.
+            self.record(line, {"eval_progress": number(found[1])}, x, "iteration", goal="max")
         elif found := _WORKER.search(text):
             facts.update(worker=int(found[1]), world=found[2])
         return found is not None or _CHATTER.search(line.lead + text) is not None

@@ -1,0 +1,163 @@
+"""The DeepRacer view: how the selected run is going, its track, and its curves by iteration."""
+
+from collections.abc import Iterator
+
+from textual.strip import Strip
+from textual.widget import Widget
+
+from pitboard.backends.model import units
+from pitboard.backends.model.curves import Digest
+from pitboard.backends.model.driving import Trial
+from pitboard.backends.model.job import Job
+from pitboard.backends.model.race import Race
+from pitboard.tui.keys import keys_named
+from pitboard.tui.look import LOOK
+from pitboard.tui.panes.plots import ChartPane
+from pitboard.tui.widgets.meter import meter
+from pitboard.tui.widgets.outside_text import ink, line_of
+from pitboard.tui.widgets.pane import Pane
+from pitboard.tui.widgets.plot import Line, Plot
+from pitboard.tui.widgets.sheet import Sheet, field
+from pitboard.tui.widgets.sparkline import sparkline
+from pitboard.tui.widgets.track_map import TrackMap
+
+EMPTY = "Select a DeepRacer job. Q launches one, and H sets a host up."
+PHASES = {"updating": "updating the policy"}
+LABEL = 11
+
+
+def recent_progress(digest: Digest) -> float | None:
+    trials = digest.driving.trials[-20:] if digest.driving else ()
+    return sum(trial.progress for trial in trials) / len(trials) if trials else None
+
+
+def row_cells(job: Job, race: Race, digest: Digest) -> dict[str, Strip]:
+    """What the job's row shows in place of the usual progress and metric."""
+    cells, iteration = {}, digest.facts.get("iteration")
+    stage = [] if iteration is None or race.evaluation else [f"iteration {iteration}"]
+    if job.state == "running":
+        stage += [race.phase] if race.phase else []
+        if race.workers_alive is not None and not race.evaluation:
+            stage.append(f"{race.workers_alive}/{race.workers} workers")
+    if stage:
+        cells["PROGRESS"] = ink(" · ".join(stage))
+    if digest.driving and (progress := recent_progress(digest)) is not None:
+        laps = digest.facts.get("laps")
+        cells["METRIC"] = line_of(ink(f"{progress:.0f}%"), f" · {laps} lap{'s' * (laps != 1)}")
+        means = [each.progress for each in digest.driving.iterations or digest.driving.trials]
+        cells["TREND"] = ink(sparkline(means, 8), LOOK.busy)
+    return cells
+
+
+def _percent(value: float) -> Strip:
+    return line_of(meter(min(1.0, max(0.0, value / 100)), 10), ink(f" {value:.0f}%"))
+
+
+def _trial_lines(title: str, trials: tuple[Trial, ...]) -> Iterator[Strip]:
+    yield ink("")
+    yield ink(f"{title:>7} PROGRESS     TIME OFF TRACK", LOOK.muted)
+    for trial in trials:
+        figures = f"{trial.number + 1:7} {trial.progress:7.0f}% {trial.seconds:6.2f} s {trial.off_track:9}"
+        yield ink(figures, LOOK.good if trial.progress >= 100 and not trial.off_track else LOOK.text)
+
+
+def _training_fields(digest: Digest) -> dict[str, Strip | str | None]:
+    facts, series, driving = digest.facts, digest.series, digest.driving
+    progress, best_lap = recent_progress(digest), facts.get("best_lap_seconds")
+    best = facts.get("best_checkpoint") or facts.get("best_checkpoint_number")
+    pace = driving and driving.steps_a_second
+    lap = f", best {best_lap:.2f} s" if isinstance(best_lap, float) else ""
+    return {
+        "Training": None if progress is None else _percent(progress),
+        "Evaluation": _percent(series["eval_progress"].last) if "eval_progress" in series else None,
+        "Laps": f"{facts['laps']} of {facts['episodes']}{lap}" if "laps" in facts else None,
+        "Reward": units.number(driving.iterations[-1].reward) if driving and driving.iterations else None,
+        "Entropy": units.number(series["entropy"].last) if "entropy" in series else None,
+        "Best": None if best is None else f"checkpoint {best}",
+        "Pace": f"{pace:.1f} steps a second" if pace else None,
+    }
+
+
+def _lines(job: Job, race: Race, digest: Digest) -> Iterator[Strip]:
+    running = job.state == "running"
+    if trouble := (race.alarm if running else None) or job.note:
+        yield ink(trouble, LOOK.warning)
+    phase = PHASES.get(race.phase or "", race.phase or job.state) if running else job.state
+    iteration = None if race.evaluation else digest.facts.get("iteration")
+    yield field("Now", ink(phase, LOOK.busy if running else LOOK.text), LABEL) + ink(
+        "" if iteration is None else f", iteration {iteration}"
+    )
+    fields = {} if race.evaluation else _training_fields(digest)
+    if running and race.workers_alive is not None and not race.evaluation:
+        alive, dead = min(race.workers_alive, 32), min(max(0, race.workers - race.workers_alive), 32)
+        dots = ink("●" * alive, LOOK.good) + ink("○" * dead, LOOK.danger)
+        fields["Workers"] = dots + ink(f" {race.workers_alive} of {race.workers}")
+    if race.race_type:
+        fields["Race"] = race.race_type.replace("_", " ").lower()
+    for label, value in fields.items():
+        yield field(label, value or ink(units.DASH, LOOK.muted), LABEL)
+    if race.pretrained:
+        yield field("From", race.pretrained + (f" at {job.checkpoint}" if job.checkpoint else ""), LABEL)
+    yield field("Model", f"s3://{race.bucket}/{race.prefix}" if race.bucket else race.prefix, LABEL)
+    if race.evaluation and digest.driving:
+        yield from _trial_lines("TRIAL", digest.driving.trials)
+
+
+class RacePane(Sheet, Pane):
+    about_a_job = True
+    BINDINGS = [*keys_named("increment", "kill", "drfc-evaluate", "drfc-upload", "drfc-pack", "drfc-video")]
+    indent = LABEL
+
+
+class TrackPane(TrackMap, Pane):
+    pass
+
+
+class RaceView:
+    def __init__(self) -> None:
+        self.facts, self.track = RacePane(id="race"), TrackPane(id="track")
+        self.progress, self.reward, self.entropy = (
+            ChartPane(id=f"race-{name}") for name in ("progress", "reward", "entropy")
+        )
+        self.panes: tuple[Widget, ...] = (self.facts, self.track, self.progress, self.reward, self.entropy)
+        self._charted: Digest | None = None
+
+    def update(self, job: Job | None, digest: Digest) -> None:
+        race = job and job.drfc
+        self.facts.caption(f"{job.name} · run {race.run_id or '?'}" if job and race else "DeepRacer")
+        lines = list(_lines(job, race, digest)) if job and race else []
+        spare = self.facts.size.height - len(lines) - 3
+        if race and not race.evaluation and digest.driving and digest.driving.trials and spare > 1:
+            lines += _trial_lines("EPISODE", digest.driving.trials[::-1][:spare])
+        self.facts.show(lines, EMPTY)
+        self.track.caption((race and race.track) or "Track")
+        self.track.show(digest.driving)
+        if digest is not self._charted:
+            self._charted = digest
+            self._chart(job.id if job else None, digest)
+
+    def _chart(self, key: str | None, digest: Digest) -> None:
+        iterations = digest.driving.iterations if digest.driving else ()
+        x = [each.number for each in iterations]
+
+        def logged(name: str, label: str, colour: int) -> Line:
+            series = digest.series.get(name)
+            return Line(label, series.x if series else (), series.y if series else (), colour=colour)
+
+        training = Line("training", x, [each.progress for each in iterations], colour=0)
+        charts = (
+            (self.progress, "Progress", [training, logged("eval_progress", "evaluation", 1)]),
+            (self.reward, "Reward", [Line("mean", x, [each.reward for each in iterations], colour=2)]),
+            (self.entropy, "Entropy", [logged("entropy", "entropy", 6)]),
+        )
+        for pane, title, lines in charts:
+            percent, lines = pane is self.progress, [line for line in lines if line.y]
+            plot = Plot(
+                key,
+                lines,
+                y_kind="percent" if percent else "number",
+                x_label="iteration",
+                y_range=(0, 100) if percent else None,
+            )
+            pane.caption(title)
+            pane.show(plot if lines else None, "It is drawn by iteration, as a model trains.")
