@@ -50,13 +50,15 @@ def normal_key(key: str) -> str:
 def read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
-        return data.decode(
+        text = data.decode(
             "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
         )
     except OSError as error:
         raise Problem(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
         raise Problem(f"{path} is not UTF-8 text", "save it as UTF-8") from None
+    # A no-break space comes with text that was pasted from a web page.
+    return re.sub("\r(?!\n)", "\n", text).replace("\xa0", " ")
 
 
 def _names(value: object) -> tuple[str, ...]:
@@ -123,7 +125,7 @@ class _File:
 
     def sections(self, known: Parsers) -> dict[str, Any]:
         try:
-            return self.table("", tomllib.loads(re.sub("\r(?!\n)", "\n", read_text(self.path))), known)
+            return self.table("", tomllib.loads(read_text(self.path)), known)
         except tomllib.TOMLDecodeError as error:
             raise Problem(
                 f"{self.path} is not valid TOML: {error}", "text needs straight quotes around it"

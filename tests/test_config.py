@@ -26,6 +26,7 @@ def load(home, text, encoding="utf-8"):
     [
         (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
         (CLEAN, "utf-16"),
+        (CLEAN.replace(" ", "\xa0"), "utf-8"),
         (CLEAN.replace("max_hours = 2", '\tMax-Hours="2" ').replace("[aws]", "[ AWS ]"), "utf-8"),
         (
             CLEAN.replace('["us-east-1", "eu-north-1"]', '"us-east-1, eu-north-1"').replace(

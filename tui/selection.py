@@ -34,6 +34,13 @@ class Selection:
             return action.objection(self.job) if self.job else NO_JOB
         if action.subject == "instance" and not self.instance:
             return Problem("no instance is selected", "5 shows the instances")
+        if action.subject == "instance" and self.instance and self.instance.state == "terminated":
+            # Its name may have passed to another, after a move or a new rental.
+            others = (each for each in self.cockpit.market.instances.value if each.state != "terminated")
+            if any(each.subject == self.instance.subject for each in others):
+                return Problem(
+                    f"{self.instance.id} is terminated", f"select the live {self.instance.subject}"
+                )
         if action.subject == "type" and not self.price:
             return Problem("no instance type is selected", "4 shows the Spot prices")
         return None

@@ -55,7 +55,9 @@ async def act(action: Action, cockpit: Cockpit, arguments: Namespace) -> int:
     if arguments.dry_run:
         print_json(plan.to_json()) if arguments.json else _show(plan, to_stderr=False)
         return 0
-    if action.risk is not Risk.ADDS and not (arguments.yes or cockpit.read_only):
+    # A run that is going to be refused asks nothing first.
+    refused = cockpit.read_only or plan.details.get("refusal")
+    if action.risk is not Risk.ADDS and not (arguments.yes or refused):
         _show(plan, to_stderr=True)
         if not is_interactive():
             raise Problem("nothing was changed, as there is no terminal to ask on", "add --yes to go ahead")

@@ -14,6 +14,7 @@ from tests import needs
 from tests.doubles.spot_cloud import Cloud
 from tests.doubles.sshd import make_key
 from tests.driving import ask, cli, soon, until
+from tests.screen import cockpit_screen
 
 HOURLY = 36  # a cent a second
 COUNTER = """
@@ -202,3 +203,33 @@ def test_an_instance_with_nothing_unpulled_needs_no_discard(account):
     assert [each["clearable"] for each in account.ask("leftovers") if each["kind"] == "instance"] == [True]
     account.run("sweep")
     assert account.holdings() == []
+
+
+async def test_from_a_price_row_to_nothing_left_by_keys(account, project, home):
+    async with cockpit_screen(ssh_config=account.ssh_config, size=(100, 40)) as screen:
+        await screen.press("4", "e")
+        await screen.fill(types="g4dn.xlarge")
+        await screen.press("enter")
+        await screen.shows("g4dn.xlarge  T4")
+        await screen.press("U")
+        await screen.fill(name="racer", ssh_from="127.0.0.1", copy="project", command="python3 count.py")
+        await screen.shows("Rent racer", "$5.00 at $36.016/h", "quota", "the job cannot resume", "count.py")
+        assert account.holdings() == []
+        await screen.press("enter")
+        await screen.shows("racer is ready", "$36.02/h")
+        await screen.press("2")
+        await screen.shows("● count-1", "step 2 loss=0.5")
+
+        await screen.press("5", "D")
+        await screen.shows("count-1 is still running", "--discard")
+        await screen.press(*"racer", "enter")
+        await screen.lacks("End racer")
+        assert account.holdings(), "it was refused, though the name was typed"
+        await screen.press("ctrl+u", *"race", "up", "up", "up", "right")
+        await screen.shows("pull the results")
+        await screen.press("enter")
+        await screen.shows("type racer to go ahead")
+        await screen.press("end", "r", "enter")
+        await screen.shows("racer is gone", "$0.00/h")
+    assert account.holdings() == []
+    assert (home / "count-1-results/out/step_2.txt").read_text() == "2"

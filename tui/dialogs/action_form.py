@@ -63,6 +63,9 @@ class ActionForm(Form):
             self._name_typed.placeholder = f"type {plain(plan.details['name'])} to go ahead"
 
     def on_mount(self) -> None:
+        # A fixed height, so that the fields stay put as the plan changes. Longer forms have longer plans.
+        fields = len(self.query(".field"))
+        self.query_one("#box").styles.max_height = fields + (13 if fields < 5 else 17)
         self.note.show([line_of("Making the plan…")])
         self.call_after_refresh(self._replan)
         if self._name_typed:
