@@ -1,6 +1,7 @@
 """Turns a log file's bytes into plain UTF-8: gzip, byte order marks and UTF-16."""
 
 import codecs
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 
@@ -8,6 +9,9 @@ from pitboard.backends.model.problem import Problem
 
 HEAD = 4096  # bytes that settle what a file is
 _PIECE = 1 << 20
+# Truncating a file under its writer, or a crash, leaves a hole of zeros before the text or within it.
+_HOLE = bytes(8)  # more than any wide encoding starts with
+_LONG_HOLE = re.compile(rb"\0{512}\0*")
 _GZIP = b"\x1f\x8b"
 _MARKS = (  # UTF-32 first, since its little-endian mark starts with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -41,8 +45,7 @@ def decode(chunks: Iterable[bytes]) -> Iterator[bytes]:
     decoder = Decoder()
     for chunk in chunks:
         yield from decoder.pieces(chunk)
-    if rest := decoder.finish():
-        yield rest
+    yield from decoder.last_pieces()
 
 
 class Decoder:
@@ -53,6 +56,7 @@ class Decoder:
         self._gzip: bool | None = None
         self._member = zlib.decompressobj(wbits=31)
         self._head: bytes | None = b""  # None once the encoding is known
+        self._zeros = 0  # of a hole at the start, held back until text is seen to follow
         self._text: codecs.IncrementalDecoder | None = None
 
     def feed(self, chunk: bytes) -> bytes:
@@ -62,11 +66,22 @@ class Decoder:
         """As feed, but in flat memory: a chunk of gzip can hold a thousand times its size."""
         for unpacked in self._unpack(chunk):
             if piece := self._recode(unpacked, final=False):
+                yield from self._hole()
                 yield piece
 
     def finish(self) -> bytes:
+        return b"".join(self.last_pieces())
+
+    def last_pieces(self) -> Iterator[bytes]:
         rest, self._packed = b"" if self._gzip else self._packed, b""
-        return self._recode(rest, final=True)
+        if piece := self._recode(rest, final=True):
+            yield from self._hole()
+            yield piece
+
+    def _hole(self) -> Iterator[bytes]:
+        while size := min(self._zeros, _PIECE):
+            self._zeros -= size
+            yield bytes(size)
 
     def _unpack(self, chunk: bytes) -> Iterator[bytes]:
         data, self._packed = self._packed + chunk, b""
@@ -95,10 +110,17 @@ class Decoder:
 
     def _recode(self, data: bytes, final: bool) -> bytes:
         if self._head is not None:
-            data = self._head = self._head + data
+            data = self._head + data
+            if self._zeros or data.startswith(_HOLE):
+                text = data.lstrip(b"\0")
+                self._zeros, data = self._zeros + len(data) - len(text), text
+            self._head = data
             if not (final or len(data) >= HEAD or _clearly_text(data)):
                 return b""
-            encoding = _encoding(data[:HEAD])
+            only_zeros = (self._zeros or data) and not any(data)
+            if only_zeros or (self._zeros and _is_binary(data[:HEAD])):
+                raise _binary()
+            encoding = None if self._zeros else _encoding(data[:HEAD])
             self._text = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
             self._head = None
         return self._text.decode(data, final).encode() if self._text else data
@@ -131,14 +153,23 @@ def _encoding(head: bytes) -> str | None:
     for mark, name in _MARKS:
         if head.startswith(mark):
             return name
-    if wide := _wide(head):
+    if not head.startswith(_HOLE) and (wide := _wide(head)):
         return wide
     for magic, what in _CONTAINERS.items():
         if head.startswith(magic):
             raise Problem(f"this is {what}, not a log", "give a text log, plain or gzipped")
-    # Truncating a file under its writer leaves a run of zeros before the text.
-    body = head.lstrip(b"\0")
-    controls = len(body) - len(body.translate(None, _CONTROLS))
-    if (head and not body) or controls * 20 > len(body) + 20:
-        raise Problem("this is binary data, not a log", "give a text log, plain or gzipped")
+    if _is_binary(head.lstrip(b"\0")):
+        raise _binary()
     return None
+
+
+def _is_binary(head: bytes) -> bool:
+    start = head.partition(b"\0")[0]
+    if len(start) >= 8 and _tame(start):  # only after text are zeros a hole, and not padding
+        head = head.replace(b"\0", b"") if b"\n" in start else _LONG_HOLE.sub(b"", head)
+    controls = len(head) - len(head.translate(None, _CONTROLS))
+    return controls * 20 > len(head) + 20
+
+
+def _binary() -> Problem:
+    return Problem("this is binary data, not a log", "give a text log, plain or gzipped")

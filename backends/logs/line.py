@@ -6,6 +6,7 @@ from typing import Any
 
 WIDTH = 4096  # characters of a line that patterns see, which bounds their cost
 MAX_SOURCES = 512
+_HOLE = bytes(8)
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\a\x1b]*+(?:\a|\x1b\\)?|[(-/]?.?)|[\0-\x08\ufeff]")
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
@@ -20,7 +21,7 @@ _PREFIX = re.compile(
     | \[(?P<local>(?:default|trainer|worker)\d{{1,6}})\]:
     | \[(?P<mpi>[\w@.-]{{1,60}},\d{{1,6}})\]\ ?<std(?:out|err|diag)>:
     | \[?(?P<glog>[IWEF](?:\d{{4}}){{1,2}}\ {_CLOCK})\ [^\]]{{1,160}}\]
-    | \[?(?P<dated>(?:[A-Z][a-z]{{2}}\ )?(?:{_MONTH})\ [\ \d]?\d\ {_CLOCK}(?:\ 20\d\d(?![-/\d]))?
+    | \[?(?P<dated>(?:[A-Z][a-z]{{2}}\ )?(?:{_MONTH})\ [\ \d]?\d\ {_CLOCK}(?:\ 20\d\d(?![-/,;\d]))?
                  | \d\d/\d\d(?:/\d{{4}})?\ {_CLOCK} | {_CLOCK})\]?:?
     | \[?(?P<unix>1\d{{9}}(?:\.\d{{1,9}})?)(?:,\ [\d.]{{1,20}})?(?:\]:?|(?=\s))
     | (?P<level>
@@ -91,6 +92,7 @@ class Line:
         return object.__getattribute__(self, name)
 
     def _parse(self) -> None:
+        self.raw = self.raw.rpartition(_HOLE)[2]  # what precedes a run of zeros is a line that was cut off
         text = clean(self.raw[: 4 * WIDTH])[:WIDTH].rstrip()
         self.level = self.source = ""
         self.rank = self._stamp = None

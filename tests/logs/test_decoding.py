@@ -5,6 +5,7 @@ import pytest
 
 from pitboard.backends.logs.decoding import Decoder, decode, is_plain
 from pitboard.backends.model.problem import Problem
+from tests.logs.parsing import read
 
 TEXT = "".join(f"step {n} █▋ 损失 loss=0.{n} 🏁\r\n" for n in range(400))
 NOISE = random.Random(0).randbytes(9000)
@@ -38,6 +39,29 @@ def test_plain_bytes_pass_untouched(data):
     assert is_plain(data) and decode_in_cuts(data, 3) == data
 
 
+@pytest.mark.parametrize("longest", [700, 1 << 22])
+@pytest.mark.parametrize("zeros", [600, 4096, 3_000_000])
+@pytest.mark.parametrize("before", [b"", b"step 1 loss=0.9", b"starting\nstep 1 loss=0.9"])
+def test_a_hole_of_zeros_is_part_of_a_text(before, zeros, longest):
+    data = before + bytes(zeros) + b"step 7 loss=0.5\nstep 8 loss=0.25\nKilled\n"
+    assert is_plain(data[:4096]) and decode_in_cuts(data, longest) == data
+    digest = read(data)
+    loss = digest.series["loss"]
+    assert list(zip(loss.x, loss.y, strict=True))[-2:] == [(7, 0.5), (8, 0.25)]
+    assert digest.failure.offset == data.index(b"Killed")
+
+
+def test_a_hole_comes_out_in_bounded_pieces():
+    sizes = [len(piece) for piece in decode([bytes(1 << 20)] * 5 + [b"step 1"])]
+    assert sum(sizes) == (5 << 20) + 6 and max(sizes) <= 1 << 20
+
+
+@pytest.mark.parametrize("data", [bytes(3), bytes(5000), bytes(5000) + NOISE], ids=len)
+def test_zeros_that_no_text_follows_are_refused(data):
+    with pytest.raises(Problem, match="binary data"):
+        decode_in_cuts(data, 500)
+
+
 def test_a_followed_log_does_not_wait_for_more():
     assert Decoder().feed(b"epoch 1/3\n") == b"epoch 1/3\n"
 
@@ -58,11 +82,11 @@ def test_well_packed_gzip_comes_out_in_bounded_pieces():
     [
         (NOISE, "binary data"),
         (gzip.compress(NOISE), "binary data"),
-        (bytes(5000), "binary data"),
+        (b"weights.bin".ljust(100, b"\0") + b"0000644".ljust(400, b"\0") + b"a\n" * 2000, "binary data"),
         (b"PK\x03\x04archive/data.pkl", "zip archive"),
         (b"\x1f\x8b" + NOISE, "damaged"),
     ],
-    ids=["noise", "packed noise", "zeros", "checkpoint", "damaged"],
+    ids=["noise", "packed noise", "padded", "checkpoint", "damaged"],
 )
 def test_what_is_not_a_log_is_refused(data, cause):
     assert not is_plain(data)
