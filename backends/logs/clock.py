@@ -8,7 +8,7 @@ from pitboard.backends.model.curves import Progress
 _EPOCHS = re.compile(r"(?:\w+\.)*(?:(?:num|n|max|total|nb)_)?(?:train_)?epochs|(?:num|n|max)_epoch")
 _STEPS = re.compile(
     r"(?:\w+\.)*(?:(?:(?:num|n|max|total)_(?:train_|training_|optimization_)?|train_)"
-    r"(?:steps|iters|iterations|iter)|steps|iters|iterations)"
+    r"(?:steps|timesteps|iters|iterations|iter)|steps|iters|iterations)"
 )
 _HISTORY = 512
 
