@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from pitboard.backends.logs import tracebacks
+from pitboard.backends.logs.aftermath import Aftermath, Sequel
 from pitboard.backends.logs.ledger import Ledger
 from pitboard.backends.logs.line import Line
 from pitboard.backends.logs.signatures import (
@@ -11,11 +12,12 @@ from pitboard.backends.logs.signatures import (
     SIGNATURES,
     UNKNOWN,
     Blame,
+    Signature,
     identify,
     signal_hint,
     signal_name,
 )
-from pitboard.backends.model.curves import Failure
+from pitboard.backends.model.curves import Digest, Failure
 
 _MAX_CLUES = 256
 _MAX_MESSAGE = 1000
@@ -44,6 +46,7 @@ _SHELL_WORDS = {
 _VERDICT = re.compile(
     r"ChildFailedError|detected that one or more processes exited|MPI_ABORT was invoked|^ERROR: FAULT_CODE"
     r"|exits with return code = -?[1-9]|^srun: error: .{0,200}Exited with exit code"
+    r"|^Set the environment variable HYDRA_FULL_ERROR"
 )
 _WRAPPER = re.compile(
     r"Caught \w+ in (?:DataLoader worker|replica|pin memory)|ProcessRaisedException|RayTaskError|TuneError"
@@ -53,8 +56,16 @@ _SIMAPP_MESSAGE = re.compile(r'"message": "((?:[^"\\]|\\.)*+)')
 _SURVIVED = re.compile(
     r"(?i)\b(?:retry|retrying|skipping|falling back|ignoring|warning)\b|^.{0,16}\b(?:if|to avoid) "
 )
-_DETAIL = re.compile(r"\s*(?:Remote daemon|Message|Executable|Node|Process name|Exit code|what\(\))\s*: +\S")
+_DETAIL = re.compile(r"\s*(?:Remote daemon|Message|Executable|Node|Process name|Exit code)\s*: +\S")
 _DAEMON = re.compile(r"Remote daemon: \[\[\d+,\d+\],(\d{1,6})\]")
+
+
+def cause_of_death(digest: Digest, code: int | None) -> Failure:
+    """Why a job failed, from its whole log and its exit code."""
+    by_code = explain_exit(code)
+    if by_code.kind == "signal" and digest.failure in (None, digest.suspect):
+        return by_code
+    return digest.failure or digest.suspect or by_code
 
 
 def explain_exit(code: int | None) -> Failure:
@@ -74,13 +85,26 @@ def explain_exit(code: int | None) -> Failure:
 @dataclass
 class _Clue:
     failure: Failure
-    blame: Blame
+    first_blame: Blame
     work: float  # how much training the log had shown by then
     source: str
     final: bool = False
     raised: bool = False
     exit: bool = False  # torchrun's note that a worker ended, which a restart may follow
     worker: int | None = None  # the rank that such a note names
+    culprit: int | None = None  # the rank that the error itself accuses
+    doubtful: bool = False  # healthy programs print such things too
+    sequel: Sequel | None = None
+
+    @property
+    def outlived(self) -> bool:
+        return self.sequel is not None and self.sequel.lines > 0
+
+    @property
+    def blame(self) -> Blame:
+        if self.doubtful and self.outlived:
+            return max(self.first_blame, Blame.CAUGHT if self.raised else Blame.HEARSAY)
+        return self.first_blame
 
 
 class Inquest:
@@ -88,26 +112,21 @@ class Inquest:
         *tracebacks.CUES,
         *(cue for sign in SIGNATURES for cue in sign.cues),
         *_SHELL_WORDS,
-        *(
-            "Error:",
-            "Exception:",
-            "(exitcode",
-            "(local_rank",
-            "on signal",
-            "death signal",
-            "simapp_exception",
-        ),
+        *("Exception:", "(exitcode", "(local_rank", "on signal", "death signal", "simapp_exception"),
+        "what():",
         *("processes exited", "MPI_ABORT", "FAULT_CODE", "return code", "terminate called", "ChildFailed"),
     )
 
     def __init__(self, log: Ledger) -> None:
         self.lines = 0
+        self.ended = False  # nothing more will be printed
         self._log = log
+        self._aftermath = Aftermath()
         self._tracebacks = tracebacks.Tracebacks()
         self._clues: list[_Clue] = []
         self._exits = 0
         self._spawned: int | None = None
-        self._banner_until = 0  # Open MPI, C++ and DRFC give the particulars on the next few lines
+        self._banner_until = 0  # Open MPI and DRFC give the particulars on the next few lines
 
     def read(self, line: Line) -> bool:
         raised = self._tracebacks.read(line)
@@ -116,7 +135,9 @@ class Inquest:
         taken = (
             self._tracebacks.inside or self._launcher(line) or self._particulars(line) or self._error(line)
         )
-        self._log.follow(self, bool(self._tracebacks) or line.number < self._banner_until)
+        if self._aftermath and not taken:
+            self._aftermath.read(line)
+        self._log.follow(self, bool(self._tracebacks or self._aftermath) or line.number < self._banner_until)
         return taken
 
     def restarts(self) -> int:
@@ -126,23 +147,36 @@ class Inquest:
         return self._exits - ended
 
     def failure(self) -> Failure | None:
+        """The cause, if the log alone shows that the run failed."""
         clues = self._incident()
-        confirmed = any(clue.final or clue.exit for clue in clues)
-        clues = [clue for clue in clues if confirmed or clue.blame != Blame.HEARSAY]
+        if not _confirmed(clues):
+            clues = [clue for clue in clues if clue.blame != Blame.HEARSAY]
+            if all(clue.doubtful for clue in clues):
+                clues = [clue for clue in clues if self.ended and not clue.outlived]
+        return _accuse(_weightiest(clues), clues) if clues else None
+
+    def suspect(self) -> Failure | None:
+        """The cause if the run should fail, where the program may just as well have got over it."""
+        clues = self._incident()
+        if _confirmed(clues):
+            return None
+        clues = [c for c in clues or self._lately() if not (c.doubtful and c.sequel and c.sequel.long)]
         if not clues:
             return None
-        cause = min(clues, key=lambda clue: clue.blame)
-        if cause.raised and not confirmed and cause.blame < Blame.WAITED:
-            # A process outlived every traceback but its last.
-            alike = (cause.blame, cause.source, cause.failure.rank)
-            cause = [c for c in clues if c.raised and (c.blame, c.source, c.failure.rank) == alike][-1]
-        failure = cause.failure
-        if cause.blame in (Blame.WAITED, Blame.VICTIM):
-            return replace(failure, rank=None)  # whoever reports these is not at fault
-        if failure.rank is None and failure.kind != "signal":
-            worker = next((clue.worker for clue in clues if clue.exit and clue.work >= cause.work), None)
-            return replace(failure, rank=worker)
-        return failure
+        cause, failure = _weightiest(clues), self.failure()
+        if failure and not (cause.doubtful or cause.outlived):
+            return None
+        return failure or _accuse(cause, clues)
+
+    def _lately(self) -> list[_Clue]:
+        """The last traceback, if what followed it could be a buffer's contents or a closing summary."""
+        for clue in reversed(self._clues):
+            if clue.exit or clue.final:
+                break
+            if clue.raised and clue.blame <= Blame.CAUGHT:
+                since = self._log.work - clue.work
+                return [clue] if since < (_AFTER_THE_END if clue.doubtful else _LATE_OUTPUT) else []
+        return []
 
     def _incident(self) -> list[_Clue]:
         """The clues since training last went on."""
@@ -155,12 +189,12 @@ class Inquest:
         if exits and not any(clue.blame < Blame.VERDICT for clue in ends):
             since = min(since, exits[-1].work)  # under --tee, output can fall between the exit and its report
         clues = [clue for clue in self._clues if clue.work > since - 1]
-        if any(c.final or c.exit for c in clues) and min(c.blame for c in clues) > Blame.CAUGHT:
+        if _confirmed(clues) and min(c.blame for c in clues) > Blame.CAUGHT:
             blamed = {clue.worker for clue in clues if clue.worker is not None}
             for earlier in reversed(self._clues[: -len(clues)]):
                 if earlier.exit or earlier.final:
                     break
-                if earlier.blame == Blame.ERROR and (
+                if earlier.first_blame == Blame.ERROR and (
                     since - earlier.work <= _LATE_OUTPUT or earlier.failure.rank in blamed
                 ):
                     return [earlier, *clues]
@@ -179,6 +213,16 @@ class Inquest:
         clues.append(clue)
         return clue
 
+    def _recognised(self, line: Line, sign: Signature, message: str, blame: Blame) -> _Clue:
+        clue = self._note(line, sign.kind, message, sign.hint, blame)
+        found = sign.pattern.search(message)
+        if found and (culprit := found.groupdict().get("culprit")):
+            clue.culprit = int(culprit)
+        return clue
+
+    def _doubt(self, line: Line, clue: _Clue, doubtful: bool = True) -> None:
+        clue.doubtful, clue.sequel = doubtful, self._aftermath.watch(line)
+
     def _signal(self, line: Line, number: int, blame: Blame, rank: int | None, final: bool = True) -> _Clue:
         name = signal_name(number)
         message = line.text.strip() if name in line.text else f"{name}: {line.text.strip()}"
@@ -195,6 +239,7 @@ class Inquest:
             blame = max(blame, Blame.HEARSAY if raised.aside else Blame.ABORT)
         elif blame == Blame.ERROR and not raised.uncaught and line.rank is None:
             blame = Blame.CAUGHT
+        doubtful = raised.logged or not raised.uncaught
         before = next((c for c in reversed(self._clues) if c.raised and c.source == line.source), None)
         if raised.chained and before and before.work == self._log.work:
             if before.blame == Blame.HEARSAY and line.level == "W":
@@ -205,14 +250,17 @@ class Inquest:
                 if raised.text not in message:
                     message = f"{message} (then {raised.text})"[:_MAX_MESSAGE]
                 before.failure = replace(before.failure, message=message)
-                if before.blame in (Blame.CAUGHT, Blame.ABORT):
-                    before.blame = min(before.blame, blame)
+                if before.first_blame in (Blame.CAUGHT, Blame.ABORT):
+                    before.first_blame = min(before.first_blame, blame)
+                self._doubt(line, before, doubtful)
                 return
             self._clues.remove(before)
-        clue = self._note(
-            line, sign.kind if sign else "exception", raised.text, sign.hint if sign else EXCEPTION, blame
-        )
+        if sign:
+            clue = self._recognised(line, sign, raised.text, blame)
+        else:
+            clue = self._note(line, "exception", raised.text, EXCEPTION, blame)
         clue.raised = True
+        self._doubt(line, clue, doubtful)
         if self._spawned is not None and line.rank is None:
             clue.failure, self._spawned = replace(clue.failure, rank=self._spawned), None
 
@@ -241,7 +289,9 @@ class Inquest:
             self._signal(line, _signal_number(found[1] or found[2]), Blame.ERROR, None)
         elif found := _SHELL_SIGNAL.search(text):
             number = _SHELL_WORDS[found[1]]
-            self._signal(line, number, _signal_blame(number), line.rank, final=False)
+            clue = self._signal(line, number, _signal_blame(number), line.rank, final=False)
+            if text == found[1]:  # a word alone may be the program's own
+                self._doubt(line, clue)
         elif _VERDICT.search(line.said):
             self._note(line, "unknown", f"cause unknown: {line.said}", UNKNOWN, Blame.VERDICT, final=True)
         return bool(found) or (bool(self._clues) and self._clues[-1].failure.offset == line.offset)
@@ -265,11 +315,6 @@ class Inquest:
             self._named(line, found[1], "drfc", failure.hint or UNKNOWN).final = True
         elif _DETAIL.match(line.text):
             detail = " ".join(line.text.split())
-            if "what()" in detail:
-                if failure.kind == "exception":
-                    self._clues.pop()
-                    self._named(line, detail.removeprefix("what(): "), "exception", signal_hint(6))
-                return True
             # A daemon's number is a rank only with one rank on each node, which is how MPI LIBLINEAR runs.
             daemon = _DAEMON.match(detail) if "instances" in self._log.facts else None
             message = f"{failure.message} {detail}"[:_MAX_MESSAGE]
@@ -278,12 +323,12 @@ class Inquest:
             return False
         return True
 
-    def _named(self, line: Line, message: str, kind: str, hint: str) -> _Clue:
+    def _named(self, line: Line, message: str, kind: str, hint: str, blame: Blame = Blame.ERROR) -> _Clue:
         """An error that is certainly one, under a better kind if its text shows one."""
         sign = identify(message, raised=True)
         if sign:
-            return self._note(line, sign.kind, message, sign.hint, sign.blame)
-        return self._note(line, kind, message, hint, Blame.ERROR)
+            return self._recognised(line, sign, message, sign.blame)
+        return self._note(line, kind, message, hint, blame)
 
     def _error(self, line: Line) -> bool:
         said = line.said
@@ -293,21 +338,50 @@ class Inquest:
             self._named(line, found[1] if found else said, "drfc", hint).final = True
             self._banner_until = 0 if found else line.number + 8
         elif said.startswith("terminate called after throwing"):
-            self._named(line, said, "exception", signal_hint(6))
-            self._banner_until = line.number + 3
+            # The reason is in what(), which other ranks' lines can push far down.
+            self._named(line, said, "exception", signal_hint(6), Blame.ABORT)
+        elif said.startswith("what():"):
+            self._named(line, said.removeprefix("what():"), "exception", signal_hint(6))
         elif sign := identify(said, raised=tracebacks.is_exception(line.text)):
             if not sign.kind.startswith("mpi") and (line.level == "W" or _SURVIVED.search(said[:200])):
                 return False
             # With a level in front, an exception was caught and logged.
             blame = sign.blame if sign.cues or not line.level else max(sign.blame, Blame.HEARSAY)
-            self._note(line, sign.kind, said, sign.hint, blame, sign.final)
-            banner = sign.kind in ("node-lost", "mpi-network", "missing-program")
+            clue = self._recognised(line, sign, said, blame)
+            clue.final = sign.final
+            if blame == Blame.CAUGHT:
+                self._doubt(line, clue)
+            banner = not clue.doubtful and sign.kind in ("node-lost", "mpi-network", "missing-program")
             self._banner_until = line.number + 10 if banner else 0
         elif tracebacks.is_exception(line.text):
             self._note(line, "exception", said, EXCEPTION, Blame.HEARSAY)
         else:
             return False
         return True
+
+
+def _confirmed(clues: list[_Clue]) -> bool:
+    return any(clue.final or clue.exit for clue in clues)
+
+
+def _weightiest(clues: list[_Clue]) -> _Clue:
+    cause = min(clues, key=lambda clue: (clue.blame, clue.culprit is None))
+    if cause.raised and cause.blame < Blame.WAITED and not _confirmed(clues):
+        # A process outlived every traceback but its last.
+        alike = (cause.blame, cause.source, cause.failure.rank)
+        return [c for c in clues if c.raised and (c.blame, c.source, c.failure.rank) == alike][-1]
+    return cause
+
+
+def _accuse(cause: _Clue, clues: list[_Clue]) -> Failure:
+    """The cause with the rank that is at fault, if any is known."""
+    failure = cause.failure
+    if cause.blame in (Blame.WAITED, Blame.VICTIM):
+        return replace(failure, rank=cause.culprit)  # whoever reports these is not at fault
+    if failure.rank is None and failure.kind != "signal":
+        worker = next((clue.worker for clue in clues if clue.exit and clue.work >= cause.work), None)
+        return replace(failure, rank=worker)
+    return failure
 
 
 def _signal_blame(number: int) -> Blame:

@@ -76,6 +76,7 @@ class Reader:
         """The input has ended, so a last line with no line end is whole."""
         self._scan(bytes(self._pending))
         self._pending.clear()
+        self._inquest.ended = True
 
     def digest(self) -> Digest:
         if self._pending.endswith(b"}") and b'"completion_percentage"' in self._pending:
@@ -107,6 +108,7 @@ class Reader:
             progress=log.reported.progress(log.estimate) or log.counted.progress(),
             facts=facts,
             failure=self._inquest.failure(),
+            suspect=self._inquest.suspect(),
             warnings=tuple(warnings),
             # A number that leads just one line is a count, not one of srun's labels.
             sources=tuple(name for name, lines in log.sources.items() if lines > 2 or not name.isdigit()),

@@ -21,7 +21,7 @@ class Blame(IntEnum):
 
 class Signature(NamedTuple):
     kind: str
-    pattern: re.Pattern[str]
+    pattern: re.Pattern[str]  # a group called culprit is the rank at fault
     hint: str
     blame: Blame = Blame.ERROR
     cues: tuple[
@@ -41,6 +41,7 @@ EXCEPTION = "the traceback above this line shows where it was raised"
 _GPU_MEMORY = "lower the batch size, use mixed precision, or free the GPU of other processes"
 _HOST_MEMORY = "use fewer loader workers or a smaller cache, or a host with more memory"
 _MODULE = "install it, or activate the right environment with --setup"
+_PROGRAM = "check the program's name and PATH on every node, or activate its environment with --setup"
 _FILE = "check the path and the working folder, on every node"
 _FLAGS = "compare the command with the program's --help"
 _PORT = "choose another port, or give torchrun --standalone"
@@ -95,10 +96,11 @@ SIGNATURES = (
     _sign("port-in-use", r"EADDRINUSE|[Aa]ddress already in use", _PORT),
     _sign(
         "collective-timeout",
-        r"Watchdog caught collective operation timeout|Timed out waiting \d+ms for (?:recv|send)",
+        r"Watchdog caught collective operation timeout|Timed out waiting \d+ms for (?:recv|send)"
+        r"|watchdog got stuck|Heartbeat monitor timed out"
+        r"|Ranks? (?P<culprit>\d{1,6})[\d, ]{0,4000}+failed to pass monitoredBarrier",
         "the ranks that report this were waiting: look for one that stalled, died or skipped a collective",
-        "Watchdog caught",
-        "Timed out waiting",
+        *("Watchdog caught", "Timed out waiting", "got stuck", "Heartbeat monitor", "monitoredBarrier"),
         blame=Blame.WAITED,
     ),
     _sign(
@@ -132,11 +134,17 @@ SIGNATURES = (
     ),
     _sign(
         "missing-program",
-        r"^\S*sh: (?:line \d+: |\d+: )?(?:exec: )?\S+: (?:(?:command )?not found|No such file or directory)$"
-        r"|unable to launch the specified application|unable to find the specified executable",
-        "check the program's name and PATH on every node, or activate its environment with --setup",
-        *("not found", "No such file", "unable to launch", "unable to find the spec"),
+        r"^\S*sh: (?:line \d+: |\d+: )?(?:exec: )?\S+: (?:(?:command )?not found|No such file or directory)$",
+        _PROGRAM,
+        *("not found", "No such file"),
         blame=Blame.CAUGHT,  # a script carries on after a command that it cannot find
+    ),
+    _sign(
+        "missing-program",
+        r"unable to launch the specified application|unable to find the specified executable",
+        _PROGRAM,
+        *("unable to launch", "unable to find the spec"),
+        final=True,
     ),
     _sign("missing-file", r"FileNotFoundError|No such file or directory|NotADirectoryError", _FILE),
     _sign("permission", r"PermissionError|Read-only file system", "check the owner and mode of that path"),
@@ -155,6 +163,13 @@ SIGNATURES = (
             "<= 0",
             "unknown option",
         ),
+    ),
+    _sign(
+        "bad-flags",
+        r"(?:^|Exception: )(?:Could not override '|Could not append to config|Could not delete from config"
+        r"|Error parsing override '|Error merging override )",
+        "compare the overrides with the program's --help; Hydra wants +name=value for a new key",
+        *("Could not override", "to config", "from config", "parsing override", "merging override"),
     ),
     _sign("bad-flags", r"arguments are not used by the HfArgumentParser|UnrecognizedFlagError", _FLAGS),
     _sign(
@@ -180,7 +195,7 @@ SIGNATURES = (
     _sign("gpu-error", r"CUDA error|CUDNN_STATUS_|CUBLAS_STATUS_|cuDNN error", _GPU),
     _sign(
         "nccl",
-        r"NCCL error|nccl(?:System|Internal|UnhandledCuda)Error",
+        r"NCCL error|nccl(?:System|Internal|UnhandledCuda)Error|watchdog thread terminated",
         "run again with NCCL_DEBUG=INFO, and check NCCL_SOCKET_IFNAME",
         blame=Blame.WAITED,
     ),

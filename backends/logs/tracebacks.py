@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from pitboard.backends.logs.line import Line
 
-CUES = ("Traceback", 'File "', "Exception ignored", "Exception in thread", "Logging error", "above exception")
+CUES = ("Traceback", 'File "', "Exception ignored", "Exception in thread", "above exception", "ERROR")
 
 _FRAME = re.compile(r'( *)File "([^"]*)", line \d+(?:, in (\S+))?')
 _EXCEPTION = re.compile(r"( *)((?:[A-Za-z_]\w*+\.)*+[A-Za-z_]\w*+)(?:\([\w.]+\))?(?::(?: (.*))?)?$")
 _ERROR_NAME = re.compile(r"(?:Error|Exception|Interrupt)$")
-_HARMLESS = ("Exception ignored", "--- Logging error")
+_HARMLESS = ("Exception ignored", "--- Logging error", "Error in atexit")
 _PATIENCE = 400  # lines after which an unfinished traceback is given up
 
 
@@ -20,6 +20,7 @@ class Raised(NamedTuple):
     uncaught: bool  # its frames reach the top of the program, or there are none to say otherwise
     aside: bool  # from a thread or a warning, so the program may well go on
     chained: bool  # raised because of the one before
+    logged: bool  # it came with a logger's error message, as from logging.exception
 
 
 @dataclass
@@ -29,6 +30,7 @@ class _Open:
     harmless: bool = False
     aside: bool = False
     chained: bool = False
+    logged: bool = False
     indent: int | None = None
     uncaught: bool = True
     in_frame: bool = False
@@ -38,6 +40,8 @@ class Tracebacks:
     def __init__(self) -> None:
         self._open: dict[tuple[str, int | None], _Open] = {}
         self.inside = False  # whether the latest line was part of a traceback
+        self._message_at = -1  # the line of a logger's latest error message
+        self._logged = False  # of the latest traceback, which the next link of a chain inherits
 
     def __bool__(self) -> bool:
         return bool(self._open)
@@ -50,17 +54,20 @@ class Tracebacks:
                 del self._open[oldest]
         self.inside = True
         state = self._open.get(key)
+        if line.level == "E" and "ERROR" in line.lead:
+            self._message_at = line.number
         if "Traceback (most recent call last)" in text:
             if state is None or state.indent is not None:
                 state = self._open[key] = _Open(line.number)
             state.headed = True
             state.aside |= line.level == "W"
+            state.logged |= line.number - self._message_at <= 1
         elif text.startswith(_HARMLESS):
             self._open[key] = _Open(line.number, harmless=True)
         elif text.startswith("Exception in thread"):
             self._open[key] = _Open(line.number, aside=True)
         elif text.lstrip().startswith(("During handling of the above", "The above exception was the direct")):
-            self._open[key] = _Open(line.number, chained=True)
+            self._open[key] = _Open(line.number, chained=True, logged=self._logged)
         elif frame := _FRAME.match(text):
             state = self._open.setdefault(key, state or _Open(line.number))
             if state.indent is None:
@@ -82,9 +89,9 @@ class Tracebacks:
             _ERROR_NAME.search(found[2]) or (state.headed and follows_frame and _class_like(found))
         ):
             del self._open[key]
-            return (
-                None if state.harmless else Raised(text.strip(), state.uncaught, state.aside, state.chained)
-            )
+            self._logged = state.logged
+            raised = Raised(text.strip(), state.uncaught, state.aside, state.chained, state.logged)
+            return None if state.harmless else raised
         self.inside = False
         if text and not state.headed and state.indent is not None:
             del self._open[key]  # a stack that was only printed

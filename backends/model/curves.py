@@ -107,6 +107,7 @@ class Digest:
     warnings: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()  # rank and container prefixes
     driving: Driving | None = None  # DeepRacer only
+    suspect: Failure | None = None  # an error that the program may have outlived; it can be the failure too
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from pitboard.backends.logs.causes import explain_exit
+from pitboard.backends.logs.causes import cause_of_death
+from pitboard.backends.logs.reader import Reader
 from pitboard.backends.logs.signatures import SIGNATURES
 from tests.logs.parsing import ENCODINGS, FIXTURES, RANKS, VARIANTS, read
 
@@ -69,5 +70,44 @@ def test_the_first_error_outlasts_a_flood_of_victims():
     ],
 )
 def test_an_exit_code_alone(code, kind, message):
-    failure = explain_exit(code)
+    failure = cause_of_death(read(""), code)
     assert (failure.kind, failure.message, failure.line) == (kind, message, None)
+
+
+NOT_FOUND = "sh: 1: git: not found\n"
+CAUGHT = 'Traceback (most recent call last):\n  File "a.py", line 1, in fit\n    f()\nKeyError: 7\n'
+UNCAUGHT = CAUGHT.replace("fit", "<module>")
+STEPS = "".join(f"step {step} loss 0.{step}\n" for step in range(1, 20))
+KILLED = "failed (exitcode: -9) local_rank: 0 (pid: 71)\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "kind"),
+    [
+        (NOT_FOUND + "Loading data\n", -9, "signal"),
+        (NOT_FOUND, 137, "signal"),
+        (NOT_FOUND + "giving up\n", 127, "missing-program"),
+        (NOT_FOUND + "working\n" * 40, 1, "unknown"),
+        (NOT_FOUND + "Loading data\n" + CAUGHT + "closing files\n", 1, "exception"),
+        (CAUGHT + "closing files\nbye\n", 1, "exception"),
+        (CAUGHT + "final loss=0.3\n", 1, "exception"),
+        (CAUGHT + "closing files\n", -9, "signal"),
+        (CAUGHT + STEPS, 1, "unknown"),
+        (UNCAUGHT + STEPS, 1, "exception"),  # standard output was flushed at exit
+        (UNCAUGHT + "using the slow path\n", -9, "signal"),
+        (UNCAUGHT, -9, "exception"),
+        ("ERROR:root:no plot\n" + UNCAUGHT + "going on\n" + KILLED, 1, "signal"),
+        ("CUDA out of memory.\nbye\n", -6, "cuda-oom"),
+    ],
+)
+def test_the_exit_code_settles_a_doubt(text, code, kind):
+    assert cause_of_death(read(text), code).kind == kind
+
+
+@pytest.mark.parametrize(("text", "certain"), [(NOT_FOUND, False), (CAUGHT, False), (UNCAUGHT, True)])
+def test_a_doubtful_last_line_counts_only_once_the_log_has_ended(text, certain):
+    reader = Reader()
+    reader.feed(text.encode())
+    assert (reader.digest().failure is not None) == certain
+    reader.finish()
+    assert reader.digest().failure

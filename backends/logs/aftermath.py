@@ -1,0 +1,49 @@
+"""Watches what a program prints after an error, which tells whether it lived on."""
+
+import re
+from dataclasses import dataclass
+
+from pitboard.backends.logs.line import Line
+
+_CLEAN_UP = 30  # lines that a program may print on its way out
+_PATIENCE = 400  # lines of anyone's for which an error is watched
+_MOST_WATCHED = 32
+
+# What also follows a fatal error: the rest of its message, exit handlers, and a bar's last frame.
+_DYING = re.compile(
+    r"^(?:\s|wandb:|COMET |frame #|Exception raised from|CUDA kernel errors|For debugging|Compile with `"
+    r"|Search for `|\[[WE][\d ])|Warning: |%\||it \[\d"
+)
+
+
+@dataclass
+class Sequel:
+    """The ordinary output that came after one error, from the same writer."""
+
+    source: str
+    lines: int = 0
+    patience: int = _PATIENCE
+
+    @property
+    def long(self) -> bool:
+        return self.lines > _CLEAN_UP
+
+
+class Aftermath:
+    def __init__(self) -> None:
+        self._watched: list[Sequel] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._watched)
+
+    def watch(self, line: Line) -> Sequel:
+        self._watched = [*self._watched[-_MOST_WATCHED:], Sequel(line.source)]
+        return self._watched[-1]
+
+    def read(self, line: Line) -> None:
+        """Takes a line that is no error and no part of a traceback."""
+        ordinary = bool(line.text) and line.level in ("", "I") and not _DYING.search(line.text)
+        for sequel in self._watched:
+            sequel.patience -= 1
+            sequel.lines += ordinary and sequel.source in ("", line.source)
+        self._watched = [sequel for sequel in self._watched if sequel.patience and not sequel.long]
