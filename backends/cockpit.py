@@ -155,6 +155,11 @@ class Cockpit:
             job = await self._latest(job)
         return await self._following.explain(job)
 
+    async def warnings_of(self, job: Job) -> tuple[str, ...]:
+        with contextlib.suppress(Problem):
+            return (await self._following.digest_of(job)).warnings
+        return ()
+
     # Logs
 
     def follow(self, snapshot: Snapshot, shown: Collection[str]) -> None:

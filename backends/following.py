@@ -11,8 +11,8 @@ from pitboard.backends import paths
 from pitboard.backends.agent.rules.secrets import MASK
 from pitboard.backends.hosts.fleet import Fleet
 from pitboard.backends.hosts.station import Station
-from pitboard.backends.logs.mirror import FAR_BEHIND, Fetch, Mirror, Piece
-from pitboard.backends.model.curves import Failure
+from pitboard.backends.logs.mirror import FAR_BEHIND, TAIL, Fetch, Mirror, Piece
+from pitboard.backends.model.curves import Digest, Failure
 from pitboard.backends.model.fields import build
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.problem import Problem
@@ -21,6 +21,7 @@ from pitboard.backends.worker import Worker
 
 MOST_IDLE = 100  # digests kept of ended jobs that are off the screen
 PULLS_A_TURN = 16
+LONG = 32 * 1024 * 1024
 
 
 def mirror_of(job: Job, file: str = "log") -> Mirror:
@@ -164,22 +165,31 @@ class Following:
                     self._failures[job.id] = build(Failure, saved["failure"])
         return replace(job, failure=self._failures[job.id])
 
+    async def digest_of(self, job: Job) -> Digest:
+        """For a command that should not keep the user waiting: of a long log, only the end is read."""
+        follower = self.follower(job)
+        if job.log_size <= LONG:
+            await follower.catch_up()
+            self._note_failure(job, follower.run)
+            return follower.run.digest
+        from pitboard.backends.logs.digesting import digest_tail
+
+        piece = await fetcher(follower.station, job)(job.log_size - TAIL)
+        return digest_tail(piece.masked(), self._patterns)
+
     async def explain(self, job: Job) -> Job:
         """The job with its cause of death, read now if it is not yet known."""
         if job.state in ("failed", "lost") and not job.found and not self.with_failure(job).failure:
-            follower = self.follower(job)
             with contextlib.suppress(Problem):
-                await follower.catch_up()
-            self._note_failure(job, follower.run)
+                digest = await self.digest_of(job)
+                if job.log_size > LONG:  # Not saved, so that a cockpit still finds the line.
+                    self._failures[job.id] = _cause(job, digest)
         return self.with_failure(job)
 
     def _note_failure(self, job: Job, run: Run) -> None:
-        from pitboard.backends.logs.causes import explain_exit
-
         if job.state not in ("failed", "lost") or run.read < 1 or self.with_failure(job).failure:
             return
-        failure = run.digest.failure or (explain_exit(job.exit_code) if job.state == "failed" else None)
-        if failure:
+        if failure := _cause(job, run.digest):
             self._failures[job.id] = failure
             with contextlib.suppress(OSError):
                 saved = {"log_size": job.log_size, "failure": asdict(failure)}
@@ -190,6 +200,12 @@ class Following:
         for turn in self._turns.values():
             turn.cancel()
         await self.worker.close()
+
+
+def _cause(job: Job, digest: Digest) -> Failure | None:
+    from pitboard.backends.logs.causes import cause_of_death
+
+    return cause_of_death(digest, job.exit_code) if job.state == "failed" else digest.failure
 
 
 def _failure_file(job: Job) -> Path:

@@ -79,7 +79,7 @@ class Frame(OrderedKeys):
         self.cockpit.ask_with(DialogPrompter(self))
         self.cockpit.on_change = self._changed
         self.update_panes()
-        self.set_interval(1, self._changed)
+        self.set_interval(1, self._keep_time)
         self.call_after_refresh(self.start_work)  # The first frame waits for nothing.
 
     def on_unmount(self) -> None:
@@ -89,6 +89,11 @@ class Frame(OrderedKeys):
         self._updated_at, self._update_due = time.monotonic(), False
         if self.is_running and self.board.is_attached:
             self.show_panes()
+
+    def _keep_time(self) -> None:
+        """Ages and running times move on even when no host speaks."""
+        if time.monotonic() - self._updated_at > 0.9:
+            self._changed()
 
     def _changed(self) -> None:
         if not self._update_due:

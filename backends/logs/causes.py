@@ -62,13 +62,13 @@ _DAEMON = re.compile(r"Remote daemon: \[\[\d+,\d+\],(\d{1,6})\]")
 
 def cause_of_death(digest: Digest, code: int | None) -> Failure:
     """Why a job failed, from its whole log and its exit code."""
-    by_code = explain_exit(code)
+    by_code = _explain_exit(code)
     if by_code.kind == "signal" and digest.failure in (None, digest.suspect):
         return by_code
     return digest.failure or digest.suspect or by_code
 
 
-def explain_exit(code: int | None) -> Failure:
+def _explain_exit(code: int | None) -> Failure:
     """For a job that failed with no cause in its log. A negative code is a signal, as is 128 + N."""
     if code is None:
         return Failure("unknown", "cause unknown", hint=UNKNOWN)

@@ -16,7 +16,7 @@ from typing import BinaryIO, NamedTuple
 from pitboard.backends.logs.decoding import HEAD, Decoder, is_plain
 from pitboard.backends.logs.mirror import OVERLAP
 from pitboard.backends.logs.reader import Reader
-from pitboard.backends.model.curves import Digest
+from pitboard.backends.model.curves import Digest, Failure
 from pitboard.backends.model.problem import Problem
 from pitboard.backends.model.run import Usage
 
@@ -127,14 +127,19 @@ class Tailer:
             )
             reader.finish()
         text = self.order.spool if self.spooled and self.order.spool else self.order.path
-        return Digested(self._in_this_file(reader.digest()), text, self.position, size)
+        digest = reader.digest()
+        digest = replace(
+            digest, failure=self._in_this_file(digest.failure), suspect=self._in_this_file(digest.suspect)
+        )
+        return Digested(digest, text, self.position, size)
 
-    def _in_this_file(self, digest: Digest) -> Digest:
-        failure, (fed, lines) = digest.failure, self.before
+    def _in_this_file(self, failure: Failure | None) -> Failure | None:
+        fed, lines = self.before
         if not fed or not failure or failure.offset is None or failure.line is None:
-            return digest
-        offset, line = (failure.offset - fed, failure.line - lines) if failure.offset >= fed else (None, None)
-        return replace(digest, failure=replace(failure, offset=offset, line=line))
+            return failure
+        if failure.offset < fed:
+            return replace(failure, offset=None, line=None)
+        return replace(failure, offset=failure.offset - fed, line=failure.line - lines)
 
 
 _tailers: dict[Path, Tailer] = {}
@@ -156,6 +161,18 @@ def advance(order: Order, complete: bool) -> Digested | None:
 def forget(path: Path) -> None:
     if tailer := _tailers.pop(path, None):
         tailer.file.close()
+
+
+def digest_tail(tail: bytes, patterns: Sequence[str]) -> Digest:
+    """Of the last bytes of a log, which cannot say on which of its lines anything is."""
+    reader = Reader(patterns)
+    reader.feed(tail.partition(b"\n")[2])
+    reader.finish()
+    digest = reader.digest()
+    failure, suspect = (
+        each and replace(each, line=None, offset=None) for each in (digest.failure, digest.suspect)
+    )
+    return replace(digest, failure=failure, suspect=suspect)
 
 
 def read_usage(path: Path) -> Usage:

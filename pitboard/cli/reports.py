@@ -44,8 +44,11 @@ def _explain(failure: Failure) -> None:
 
 async def wait(cockpit: Cockpit, arguments: Namespace) -> int:
     job = await cockpit.wait(*await _find(cockpit, arguments, [arguments.job]))
+    warnings = await cockpit.warnings_of(job)
+    for warning in warnings:
+        complain(f"warning: {warning}")
     if arguments.json:
-        print_json(job.to_json())
+        print_json(job.to_json() | {"warnings": warnings})
     else:
         code = f" (exit {job.exit_code})" if job.exit_code else ""
         say(": ".join(filter(None, [job.name, job.state + code, job.note])))

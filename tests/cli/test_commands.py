@@ -119,3 +119,29 @@ def test_a_failure_is_reported_only_for_a_job_that_failed(home):
         None,
         "ZeroDivisionError: division by zero",
     )
+
+
+def test_wait_warns_of_nan_although_the_job_succeeded():
+    ask("launch", "--name", "a", "--", "printf", r"step 1 loss=0.5\nstep 2 loss=nan\n")
+    assert "nan" in ask("wait", "a")["warnings"][0].lower()
+
+
+def test_a_fatal_signal_beats_a_harmless_line():
+    ask(
+        "launch",
+        "--name",
+        "a",
+        "--",
+        "sh",
+        "-c",
+        "echo 'sh: 1: git: not found'; echo Loading data; kill -9 $$",
+    )
+    assert ask("wait", "a", status=1)["failure"]["kind"] == "signal"
+
+
+def test_a_listing_does_not_fetch_a_long_log_to_find_its_cause(sshd, home):
+    script = "yes nothing | head -c 40000000; echo; python3 -c 'import absent_module'"
+    ask("launch", *sshd.flags, "--name", "a", "--", "sh", "-c", script)
+    failure = ask("wait", "a", *sshd.flags, status=1)["failure"]
+    assert ("absent_module" in failure["message"], failure["line"]) == (True, None)
+    assert not (home / ".local/state/pitboard/mirrors").exists()

@@ -1,5 +1,6 @@
 """The base of widgets that draw all their rows at once."""
 
+from rich.style import Style
 from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
@@ -11,6 +12,7 @@ class Picture(Widget, can_focus=True):
 
     def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
         self._strips: list[Strip] = []
+        self._base = Style()
         self._drawn_for: Size | None = None
         super().__init__(id=id, classes=classes)
 
@@ -46,10 +48,11 @@ class Picture(Widget, can_focus=True):
         if self._drawn_for != self.size:
             self._draw_now()
             self._styles_cache.clear()
+        self._base = self.rich_style  # once, since it walks up the whole tree
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         strip = self._strips[y] if y < len(self._strips) else Strip([])
         return strip.adjust_cell_length(self._drawn_for.width if self._drawn_for else 0).apply_style(
-            self.rich_style
+            self._base
         )
