@@ -205,7 +205,7 @@ async def plan(action: Action, world: World, values: Values) -> Plan:
         steps.append(f"copy {copy} to it, honouring .gitignore")
     if job and job.get("drfc"):
         steps.append(f"install DRFC in {job['drfc']} on {order.hosts[0]}, restart it, and start training")
-        if not order.instance_profile:
+        if not order.profile:
             warnings.append("with no --instance-profile, the instance may not be able to use the bucket")
     elif job:
         steps.append(f"start on {order.hosts[0]}: {shlex.join(secrets.mask_arguments(job['command']))}")

@@ -6,13 +6,16 @@ import select
 import signal
 import threading
 import time
-from typing import Callable, Dict, List, Optional, Tuple, Union
+from typing import TYPE_CHECKING, Callable, Dict, List, Optional, Tuple, Union
 
 from . import gpus, jobs, store, wire
-from .drfc.finder import FINDER
+from .drfc import programs
 from .launch import Launcher, masked
 from .refusal import Refusal
 from .wire import Json
+
+if TYPE_CHECKING:
+    from .drfc.finder import Finder
 
 SILENCE_LIMIT = 60.0  # sshd does not notice a laptop that has gone to sleep.
 Answer = Union[Json, Tuple[Json, bytes]]
@@ -26,6 +29,7 @@ class Agent:
         self.job_list = jobs.JobList()
         self.launcher = Launcher(bundle, self.cards, self.job_list)
         self.sample_system: Optional[Callable[[], Json]] = None
+        self._finder: "Optional[Finder]" = None
 
     def send(self, message: Json, data: bytes = b"") -> None:
         # A stop or an increment carries on to its end even though nobody is listening.
@@ -47,13 +51,26 @@ class Agent:
                 process["job"] = names.get(process.get("job_id"))
         return {"host": dict(sample, **self.sample_system()), "jobs": self.with_found(known)}
 
-    @staticmethod
-    def with_found(known: List[Json]) -> List[Json]:
-        return known + FINDER.unrecorded(known)
+    def finder(self) -> Optional["Finder"]:
+        """Of DRFC runs. It is compiled only on a host that has Docker."""
+        if self._finder is None and programs.may_have_engine(programs.environment()):
+            from .drfc.finder import FINDER
+
+            self._finder = FINDER
+        return self._finder
+
+    def with_found(self, known: List[Json]) -> List[Json]:
+        finder = self.finder()
+        return known + finder.unrecorded(known) if finder else known
+
+    def close(self) -> None:
+        if self._finder:
+            self._finder.close()
 
     def answer_for_found(self, verb: str, request: Json) -> Optional[Answer]:
         """A run that was only found has no record until it is killed or incremented."""
-        if store.JobFolder(request["job"]).exists() or not FINDER.sighting(request["job"]):
+        finder = None if store.JobFolder(request["job"]).exists() else self.finder()
+        if not (finder and finder.sighting(request["job"])):
             return None
         from .drfc import verbs
 
@@ -167,5 +184,5 @@ def main(bundle: bytes) -> None:
                 changes.append(thread)
     for thread in changes:
         thread.join()
-    FINDER.close()
+    agent.close()
     os._exit(0)  # Past threads that are stuck in the driver.

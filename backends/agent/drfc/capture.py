@@ -3,17 +3,19 @@
 import collections
 import contextlib
 import heapq
+import os
 import re
 import subprocess
 import threading
 import time
 from typing import IO, Deque, Dict, Iterator, Sequence, Tuple
 
-from .docker import COACH, Container
+from .docker import COACH, TRAINER, Container
 from .programs import Environment
 
 STALL = 15 * 60.0  # A policy update on a CPU takes minutes, but reports each of its epochs.
 _STAMP = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+Z ")
+_MESSAGE = re.compile(rb'"message": "([^"]+)')
 _SIGNS = re.compile(
     rb"(?P<updating>Policy training>)|(?P<driving>Training> |SIM_TRACE_LOG:.*,True,(?:True|False),)"
     rb"|(?P<evaluating>Testing> )|(?P<saving>Checkpoint> Saving)|(?P<fatal>simapp_exception|FAULT_CODE)"
@@ -29,7 +31,8 @@ class Capture:
         self._processes: Dict[str, "subprocess.Popen[bytes]"] = {}
         self.size = 0
         self.phase = "starting"
-        self.episode_seen = self.updated = self.fatal = False
+        self.episode_seen = self.trainer_has_episode = self.updated = False
+        self.fatal = ""  # the first fatal error's message
         self.heard = self.advanced = time.monotonic()
         self.coach_said: Deque[bytes] = collections.deque(maxlen=8)
 
@@ -62,10 +65,12 @@ class Capture:
         sign = _SIGNS.search(text)
         kind = sign.lastgroup if sign else None
         if kind == "fatal":
-            self.fatal = True
+            message = _MESSAGE.search(text)
+            self.fatal = self.fatal or os.fsdecode(message.group(1) if message else text)[:300]
         elif kind:
             self.advanced = self.heard
             self.episode_seen |= kind != "saving"
+            self.trainer_has_episode |= kind == "driving" and container.role == TRAINER
             self.updated |= kind == "updating"
             # The first worker evaluates while the trainer updates; the update is what takes the time.
             if kind != "saving" and (kind, self.phase) != ("evaluating", "updating"):

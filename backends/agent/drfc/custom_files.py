@@ -117,8 +117,8 @@ def check(install: Install, edits: Optional[Dict[str, str]]) -> None:
         found = faults(name, content)
         if found:
             raise Refusal(
-                "{}: {}".format(path_of(install, name), "; ".join(found[:3])),
-                "correct it; nothing was uploaded",
+                "{}: {}".format(os.path.basename(path_of(install, name)), "; ".join(found[:3])),
+                "nothing was uploaded; correct it in " + install.custom_files,
             )
 
 

@@ -1,7 +1,6 @@
 """The containers of DRFC runs, and which run each belongs to."""
 
 import calendar
-import contextlib
 import glob
 import json
 import os
@@ -60,19 +59,6 @@ def is_of(run: Run, race: Json) -> bool:
     return bool(run.run_id == race["run_id"])
 
 
-def may_have_engine(env: Environment) -> bool:
-    """Judged from files alone, so that a host with no Docker never pays for a process."""
-    client = programs.find("docker", env)
-    if not client:
-        return False
-    sockets = ["/var/run/docker.sock", env.get("XDG_RUNTIME_DIR", "") + "/docker.sock", "~/.docker/contexts"]
-    if env.get("DOCKER_HOST") or any(os.path.exists(os.path.expanduser(path)) for path in sockets):
-        return True
-    with contextlib.suppress(OSError), open(client, "rb") as file:
-        return file.read(2) == b"#!"  # A wrapper, such as Podman's, knows its own way there.
-    return False
-
-
 class Docker:
     def __init__(self, env: Environment, may_sudo: bool = False) -> None:
         self.env, self._may_sudo = env, may_sudo
@@ -85,7 +71,7 @@ class Docker:
     def listing(self, *flags: str) -> List[Tuple[str, str, str]]:
         """Each container's id, image and name."""
         result = self.call("ps", *flags, patience=30)
-        if result.status and may_have_engine(self.env):
+        if result.status and programs.may_have_engine(self.env):
             raise Refusal(
                 "docker ps failed: {}".format(result.said),
                 "check that Docker is running and that this user is in the docker group",

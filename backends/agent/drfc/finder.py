@@ -12,7 +12,7 @@ from ..store import JobFolder
 from ..wire import Json
 from . import programs
 from .capture import Capture
-from .docker import TRAINER, WORKER, Container, Docker, Run, may_have_engine
+from .docker import TRAINER, WORKER, Container, Docker, Run
 
 FIRST_WAIT = 5.0  # Later listings never wait, so a hung Docker costs this once.
 BUSY_GAP, IDLE_GAP = 2.0, 6.0  # between two looks
@@ -74,7 +74,7 @@ class Finder:
     def look(self) -> None:
         began, found = time.time(), {}
         try:
-            for run in self._docker.runs() if may_have_engine(self.env) else ():
+            for run in self._docker.runs() if programs.may_have_engine(self.env) else ():
                 key = tuple(run.containers)
                 found[key] = self._known.get(key) or sight(self._docker, run)
         except (Refusal, OSError):

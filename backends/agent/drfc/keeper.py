@@ -20,6 +20,7 @@ DEPLOY_WAIT = 1800.0  # The first start on a host pulls an image of several GB.
 CONTAINER_WAIT = 8.0  # when nothing says that one is on its way
 TRAINER_WAIT = 120.0  # of silence from a coach that has made no trainer
 QUIET = 20.0  # of silence, after which nobody should be kept waiting for the first episode
+SOUND_LOOKS = 5
 STOP_WAIT = 15.0  # for the rest to follow the trainer, as they do in a stop by hand
 
 
@@ -117,15 +118,21 @@ class Keeper:
             return "no simulator is running"
         if training and not self.count(COACH):
             return "the coach ended without making a trainer"
+        if any(each.role == TRAINER for each in self._ever()) and not self.count(TRAINER, self._containers()):
+            return "the trainer ended before the first episode"
         complained = any(b"Traceback" in line or b"Error" in line for line in self.capture.coach_said)
         return "the coach made no trainer" if silence > (QUIET if complained else TRAINER_WAIT) else None
 
     def confirm(self) -> None:
         """dr-start-training exits 0 whether or not anything was deployed."""
-        began = time.monotonic()
+        began, sound_looks = time.monotonic(), 0
         while True:
             self.look()
-            if self.capture.episode_seen and (self._is_whole() or self.race.get("evaluation")):
+            whole = self._is_whole() and not self.capture.fatal
+            # A worker's episode counts only once the trainer has outlived it for a while.
+            sound_looks = sound_looks + 1 if whole and self.capture.episode_seen else 0
+            evaluated = self.race.get("evaluation") and self.capture.episode_seen
+            if evaluated or (whole and self.capture.trainer_has_episode) or sound_looks > SOUND_LOOKS:
                 return self.report(confirmed=True)
             fault = self._start_fault(time.monotonic() - began)
             if fault:
@@ -133,17 +140,21 @@ class Keeper:
             self.report(quiet=self._is_whole() and time.monotonic() - self.capture.heard > QUIET)
             time.sleep(0.5 if time.monotonic() - began < 30 else 2)
 
-    def _read_the_dead(self) -> List[Container]:
-        dead: List[Container] = []
-        self.capture.close(2)
+    def _ever(self) -> List[Container]:
+        """With those that have exited, apart from the leftovers of earlier runs."""
+        created = self.folder.read("record")["created"]
         with contextlib.suppress(Refusal):
-            created = self.folder.read("record")["created"]
-            dead = [
+            return [
                 each
                 for each in self._containers("-a")
                 if each in self.seen or (self.docker.started(each.id) or created) > created - 2
             ]
-            self.capture.catch_up([each for each in dead if each not in self.seen])
+        return self.seen
+
+    def _read_the_dead(self) -> List[Container]:
+        self.capture.close(2)
+        dead = self._ever()
+        self.capture.catch_up([each for each in dead if each not in self.seen])
         return dead
 
     def _is_stopping(self) -> bool:
@@ -151,6 +162,7 @@ class Keeper:
 
     def fail_to_start(self, fault: str) -> int:
         self._read_the_dead()
+        fault += ": " + self.capture.fatal if self.capture.fatal else ""
         if not self._is_stopping() and not interruption.read(self.folder):
             coach = [
                 os.fsdecode(line).strip() for line in self.capture.coach_said if b"Traceback (" not in line

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 from typing import Dict, NamedTuple, Optional, Sequence
 
 Environment = Dict[str, str]
@@ -38,8 +37,23 @@ def find(program: str, env: Environment) -> Optional[str]:
     return shutil.which(program, path=env["PATH"])
 
 
+def may_have_engine(env: Environment) -> bool:
+    """Judged from files alone, so that a host with no Docker never pays for a process."""
+    client = find("docker", env)
+    if not client:
+        return False
+    sockets = ["/var/run/docker.sock", env.get("XDG_RUNTIME_DIR", "") + "/docker.sock", "~/.docker/contexts"]
+    if env.get("DOCKER_HOST") or any(os.path.exists(os.path.expanduser(path)) for path in sockets):
+        return True
+    with contextlib.suppress(OSError), open(client, "rb") as file:
+        return file.read(2) == b"#!"  # A wrapper, such as Podman's, knows its own way there.
+    return False
+
+
 def run(command: Sequence[str], env: Environment, patience: float = 60) -> Result:
     """With no terminal, so that sudo and other prompts fail at once instead of waiting."""
+    import tempfile  # A listing on a host with no Docker should not wait for it.
+
     # Nameless files, not pipes, which a daemon that the program starts would hold open.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         try:

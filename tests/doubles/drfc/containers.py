@@ -48,6 +48,8 @@ def trainer(engine, me, say):
     settings = me["settings"]
     s3, prefix = S3(engine.control("endpoint"), settings["MODEL_S3_BUCKET"]), settings["MODEL_S3_PREFIX"]
     try:
+        if engine.control("trainer") == "dies":
+            raise S3Error
         number = _restore(s3, settings, say) if settings["PRETRAINED"] == "True" else -1
     except S3Error:
         say(json.dumps({"simapp_exception": {"message": "Checkpoint not found", "errorCode": "503"}}))
