@@ -55,9 +55,7 @@ async def wait(cockpit: Cockpit, arguments: Namespace) -> int:
         if job.failure:
             _explain(job.failure)
         if job.bad_resume:
-            say(
-                f"It made no progress from {job.checkpoint}: `pitboard increment` offers the checkpoint before."
-            )
+            say(f"It made no progress from {job.checkpoint}; `increment` offers the checkpoint before.")
     return 0 if job.state == "succeeded" else 1
 
 
