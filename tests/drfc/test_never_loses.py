@@ -1,0 +1,133 @@
+"""Random orders of interruption, boot, increment, crash and kill, through the agent's own functions."""
+
+import os
+import random
+import zlib
+
+import psutil
+import pytest
+
+from pitboard.backends.agent import gpus, increment, jobs, rental, resume, stop, store, warden
+from pitboard.backends.agent.drfc import programs
+from pitboard.backends.agent.drfc.finder import FINDER
+from pitboard.backends.agent.drfc.halting import Halt
+from pitboard.backends.agent.drfc.install import Install
+from pitboard.backends.agent.launch import Launcher
+from pitboard.backends.hosts import bundle
+from tests.driving import end_jobs, processes_of, until
+
+EVENTS = ("interrupt", "boot", "increment", "kill", "crash")
+# Where an increment can be cut off: after the stop, and after run.env has been written.
+CRASHES = ((Halt, "run"), (Install, "write"))
+
+
+class Crash(BaseException):
+    pass
+
+
+class Story:
+    def __init__(self, drfc, home, monkeypatch):
+        self.drfc, self.home, self.monkeypatch = drfc, home, monkeypatch
+        packed = bundle.payload().partition(b"\n")[2]
+        self.launcher = Launcher(zlib.decompress(packed), gpus.Gpus(), jobs.JobList())
+        self.newest_good, self.saved, self.used, self.due = None, {}, set(), None
+        monkeypatch.setattr(FINDER, "env", programs.environment())
+        monkeypatch.setattr(warden, "settings", lambda: {"rentals": ["r"], "seconds": warden.SECONDS})
+        monkeypatch.setattr(rental, "current", lambda: None)
+        monkeypatch.setattr(rental, "status", dict)
+
+    def request(self):
+        return {"drfc": str(self.drfc.folder), "id": os.urandom(6).hex(), "job": None}
+
+    def live(self):
+        return next((job for job in jobs.JobList().read() if job["state"] == "running"), None)
+
+    def note_start(self):
+        (trainer,) = self.drfc.running("trainer")
+        settings, saves = trainer["settings"], self.drfc.engine.control("saves")
+        prefix = settings["MODEL_S3_PREFIX"]
+        assert prefix not in self.used
+        assert (
+            settings["PRETRAINED_S3_PREFIX"] if settings["PRETRAINED"] == "True" else None
+        ) == self.newest_good
+        until(lambda: "Training>" in self.drfc.engine.file(trainer, "log").read_text())
+        self.used.add(prefix)
+        self.due = None
+        if saves:
+            self.newest_good = prefix
+            self.saved |= {key: self.drfc.s3.get(key) for key in self.drfc.s3.keys(prefix + "/model/")}
+
+    def launch(self):
+        self.launcher.launch(self.request())
+        self.note_start()
+
+    def increment(self):
+        increment.increment(self.launcher, self.request())
+        self.note_start()
+
+    def interrupt(self):
+        """The power goes: every process ends, and the stopped containers stay."""
+        if job := self.live():
+            doomed = processes_of([job["id"]])
+            for process in doomed:
+                process.suspend()
+            end_jobs(self.home)
+            psutil.wait_procs(doomed, 1)
+            for container in self.drfc.running():
+                self.drfc.engine.stop(container)
+            folder = store.JobFolder(job["id"])
+            folder.update("record", {"machine": {"boot": "an earlier one", "rental": "r"}})
+            self.due = job["id"]
+
+    def boot(self):
+        self.interrupt()
+        for folder in store.job_folders():
+            resume.resume(folder)
+        if self.due:
+            assert self.live(), jobs.view(store.JobFolder(self.due))["note"]
+            self.note_start()
+        else:
+            assert not self.drfc.running()
+
+    def kill(self):
+        if job_id := (self.live() or {}).get("id") or self.due:
+            assert stop.kill(store.JobFolder(job_id))["state"] == "killed"
+        self.due = None
+        assert not self.drfc.running()
+
+    def crash(self, owner, name):
+        real = getattr(owner, name)
+
+        def then_crash(*arguments):
+            real(*arguments)
+            raise Crash
+
+        with self.monkeypatch.context() as patch, pytest.raises(Crash):
+            patch.setattr(owner, name, then_crash)
+            increment.increment(self.launcher, self.request())
+        until(lambda: not self.live())
+
+
+@pytest.mark.parametrize(
+    ("seed", "written", "style"),
+    [(1, '"team/lap-9"', "swarm"), (2, "$DR_WORLD_NAME-v2", "compose"), (3, "'lap-099'\r", "swarm")],
+)
+def test_no_checkpoint_is_lost_and_the_newest_good_one_is_continued(
+    drfc, home, monkeypatch, seed, written, style
+):
+    drfc.edit("=swarm", f"={style}")
+    drfc.edit("WORKERS=2", "WORKERS=1")
+    drfc.edit("=lap-1", f"={written}")
+    story, chance = (
+        Story(drfc, home, monkeypatch),
+        random.Random(seed + int(os.environ.get("PITBOARD_SEED", 0))),
+    )
+    story.launch()
+    events = [*EVENTS, "boot"]
+    chance.shuffle(events)
+    for event in [*events, "increment"]:
+        drfc.control(saves=int(chance.random() < 0.4))
+        print(event, drfc.engine.control("saves"))
+        story.crash(*chance.choice(CRASHES)) if event == "crash" else getattr(story, event)()
+        assert {key: drfc.s3.get(key) for key in story.saved} == story.saved
+    assert not [call for call in drfc.calls() if call.startswith("aws s3 rm")]
