@@ -26,7 +26,7 @@ TIMING = "/etc/pitboard/timing.json"
 LEDGER = "/var/lib/pitboard/ledger.{}"
 SOCKET = "/run/pitboard.sock"
 STATE_LINK = "~/.pitboard-state"  # to the user's XDG_STATE_HOME, which no login shell is here to set
-SECONDS = {"poll": 5, "grace": 900, "idle": 300, "stop": 180, "notice": 300, "driver": 120}
+SECONDS = {"poll": 5, "grace": 900, "idle": 300, "stop": 180, "notice": 300, "driver": 120, "services": 300}
 IDLE, BUSY, UNUSED, NOT_ARMED = 10, 11, 12, 3  # exit statuses
 
 
@@ -119,6 +119,12 @@ def arm(given: Json) -> None:
     os.sync()
 
 
+def call(*command: str, patience: float = 30) -> None:
+    """One that overruns is left behind: on a hung mount, not even a kill would end it."""
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.Popen(command).wait(patience)
+
+
 def start_errand(verb: str) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-I", "-B", "-S", os.path.abspath(__file__), "errand", verb]
     return subprocess.Popen(command, cwd="/", stdin=subprocess.DEVNULL, start_new_session=True)
@@ -126,6 +132,8 @@ def start_errand(verb: str) -> "subprocess.Popen[bytes]":
 
 def errand(verb: str) -> int:
     """Become the user, then have each kept copy of the agent see to its own jobs."""
+    if verb == "resume":  # That unit starts after the network, the mounts and Docker.
+        call("systemctl", "start", "pitboard-jobs.service", patience=settings()["seconds"]["services"])
     user = pwd.getpwnam(settings()["login"])
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
         file.write("0")  # Jobs must not inherit the timer's protection.
@@ -174,11 +182,7 @@ class Warden:
         with contextlib.suppress(OSError):
             print("pitboard: powering off, as " + why, flush=True)
         self.begin("off")
-        self.call("shutdown", "-h", "now")
-
-    def call(self, *command: str) -> None:
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.call(command, timeout=30)
+        call("shutdown", "-h", "now")
 
     def tick(self) -> None:
         status, waited = self.status(), running() - self.since
@@ -188,8 +192,8 @@ class Warden:
         self.was_over = self.was_over or status["over_limit"]
         if self.doing == "off":
             if late:
-                os.sync()
-                self.call("systemctl", "poweroff", "--force", "--force")
+                call("sync")
+                call("systemctl", "poweroff", "--force", "--force")
         elif self.doing == "limit":
             if result is not None or late:
                 self.power_off("the limit is reached") if due else self.begin("resume")

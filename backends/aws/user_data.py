@@ -11,9 +11,24 @@ from pitboard.backends.model.problem import UsageProblem
 METADATA_URL = "http://169.254.169.254"
 WARDEN = Path(__file__).parent.parent / "agent" / "warden.py"
 # cloud-init records the instance's id before cloud-config.target. That is how units that came with an
-# image know to leave its count alone until this script has run.
+# image know to leave its count alone until this script has run. The timer waits for nothing else, since
+# whatever hangs would lift the limit.
+# A console keeps only the last boot's output, so the host keys are printed at each. cloud-init runs its
+# per-boot scripts after it has replaced the keys that came with an image.
 SCRIPT = """#!/bin/sh
 umask 022
+keys=/var/lib/cloud/scripts/per-boot/pitboard-keys
+mkdir -p ${{keys%/*}}
+cat >$keys <<'END'
+#!/bin/sh
+keys() {{
+  echo "-----BEGIN SSH HOST KEY KEYS-----"
+  cat /etc/ssh/ssh_host_*_key.pub
+  echo "-----END SSH HOST KEY KEYS-----"
+}}
+keys >>/dev/console || keys
+END
+chmod +x $keys
 arm() (
 set -e
 python=$(command -v python3)
@@ -26,8 +41,7 @@ cat >/var/lib/pitboard/warden.py <<'END_OF_WARDEN'
 cat >/etc/systemd/system/pitboard-limit.service <<END
 [Unit]
 Description=pitboard: resume interrupted jobs, and power off at the limit
-Wants=network-online.target
-After=network-online.target cloud-config.target remote-fs.target docker.service
+After=cloud-config.target
 StartLimitIntervalSec=0
 [Service]
 ExecStart=$run serve
@@ -46,7 +60,8 @@ END
 cat >/etc/systemd/system/pitboard-jobs.service <<END
 [Unit]
 Description=pitboard: stop jobs cleanly at shutdown
-After=pitboard-limit.service
+Wants=network-online.target
+After=pitboard-limit.service network-online.target remote-fs.target docker.service
 [Service]
 Type=oneshot
 RemainAfterExit=yes
@@ -60,7 +75,7 @@ $run arm {settings}
 systemctl daemon-reload
 systemctl enable pitboard-limit.service pitboard-jobs.service
 systemctl restart pitboard-limit.service
-systemctl start pitboard-jobs.service
+systemctl start --no-block pitboard-jobs.service
 sync
 )
 arm
@@ -69,12 +84,7 @@ if [ $status != 0 ]; then
   echo "pitboard: the timer could not be armed; see /var/log/cloud-init-output.log"
   {unarmed}
 fi
-keys() {{
-  echo "-----BEGIN SSH HOST KEY KEYS-----"
-  cat /etc/ssh/ssh_host_*_key.pub
-  echo "-----END SSH HOST KEY KEYS-----"
-}}
-keys >>/dev/console || keys
+$keys
 exit $status
 """
 

@@ -171,6 +171,8 @@ class Machine:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         self._configure(f"http://{self.address}:{server.server_port}")
         init = [os.path.realpath(sys.executable), "-IS", Path(__file__).with_name("machine_init.py")]
+        assert "Traceback" not in self.console, self.console
+        (self.folder / "console").write_text("")  # EC2 keeps no earlier boot's output.
         with (self.folder / "console").open("ab") as console:
             self._process = process = subprocess.Popen(
                 ["unshare", "-mpuf", "--kill-child", "--mount-proc", *init, "boot", self.folder],

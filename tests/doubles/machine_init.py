@@ -33,8 +33,14 @@ def stop_unit(name):
         (RUN / name).unlink()
 
 
+def is_held_up(name):
+    """By a unit that a test has named in /etc/hung-units, which never finishes starting."""
+    hung = Path("/etc/hung-units")
+    return hung.exists() and bool(set(hung.read_text().split()) & set(unit(name)["After"].split()))
+
+
 def start_unit(name):
-    if not (RUN / name).exists():
+    if not ((RUN / name).exists() or is_held_up(name)):
         settings = unit(name)
         command = settings["ExecStart"]
         if settings.get("Restart") == "always":
@@ -47,7 +53,8 @@ def start_unit(name):
         (RUN / name).write_text(str(started.pid))
 
 
-def systemctl(verb, *names):
+def systemctl(verb, *words):
+    names = [word for word in words if not word.startswith("--")]
     if verb == "is-system-running":
         print("stopping" if (RUN / "stopping").exists() else "running")
     elif verb == "poweroff":
@@ -62,6 +69,8 @@ def systemctl(verb, *names):
                 stop_unit(name)
             if verb != "stop":
                 start_unit(name)
+                if is_held_up(name) and "--no-block" not in words:
+                    signal.pause()
     else:
         assert verb == "daemon-reload", verb
 
@@ -144,6 +153,8 @@ def boot(folder):
     WANTED.mkdir(parents=True, exist_ok=True)
     for each in WANTED.iterdir():
         start_unit(each.name)
+    for script in sorted(Path("/var/lib/cloud/scripts/per-boot").glob("*")):
+        subprocess.call([script])
     if is_first and Path("/var/user-data").read_text():
         if any(WANTED.iterdir()):
             time.sleep(0.5)  # On EC2 an image's units have a long start on the user data.
