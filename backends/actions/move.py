@@ -17,6 +17,8 @@ async def plan_move(world: World, values: Values) -> Plan:
 
     subject = await subjects.find(world, values["instance"])
     rental = subject.rented_here()
+    if subject.ending:
+        raise Problem(f"`down` is unfinished for {rental.name}", "run the same `pitboard down` again")
     if not rental.move:
         subject.settled()
         if rental.order.count > 1:
@@ -32,8 +34,6 @@ async def plan_move(world: World, values: Values) -> Plan:
             raise Problem(
                 f"{rental.name} is {state}", f"only a stopped one moves: run `pitboard stop {rental.name}`"
             )
-    elif rental.stage == "ending":
-        subject.settled()
     order, here = rental.order, rental.stays[-1].choice
     chooser = Chooser(subject.region)
     offers = await chooser.offers(check_types([*order.types, *(values.get("fallback") or ())]))

@@ -10,7 +10,7 @@ from pitboard.backends.actions import subject as subjects
 from pitboard.backends.actions.action import Action, Outcome, Values, World
 from pitboard.backends.actions.subject import Subject
 from pitboard.backends.aws import ending, images, leftovers, rentals, tags
-from pitboard.backends.aws.region import volumes_of
+from pitboard.backends.aws.region import state_of, volumes_of
 from pitboard.backends.hosts.station import Station
 from pitboard.backends.model import units
 from pitboard.backends.model.job import Job
@@ -44,6 +44,8 @@ async def weigh(world: World, subject: Subject) -> Stakes:
     for instance, member in subject.members():
         if member and instance.state == "stopped" and member.clean_since == instance.launched:
             continue
+        if subject.ending and instance.state == "shutting-down":
+            continue
         if not member:
             stakes.unknown.append(f"this machine has no record of {instance.id}")
         elif not instance.running:
@@ -62,16 +64,16 @@ async def weigh(world: World, subject: Subject) -> Stakes:
             stakes.size += sum(unpulled.values())
     alive = {each.id for each in subject.instances}
     for member in record.members if record else ():
-        if member.id not in alive:
+        if member.id not in alive and not subject.ending:
             stakes.unknown.append(f"{member.host} has no instance now, but its disk or its image is kept")
     return stakes
 
 
 def _refusal(subject: Subject, stakes: Stakes, values: Values) -> Problem | None:
-    if values.get("discard") or (subject.record and subject.record.stage == "ending"):
+    if values.get("discard"):
         return None
     if values.get("snapshot"):
-        if subject.record and subject.record.move and subject.record.move.committed:
+        if subject.record and subject.record.move and subject.record.move.committed and not subject.ending:
             return Problem(
                 f"{subject.name} is in the middle of a move", f"run `pitboard move {subject.name}`"
             )
@@ -132,17 +134,19 @@ async def _pull(world: World, subject: Subject, values: Values) -> list[str]:
 async def _snapshot(world: World, subject: Subject, stakes: Stakes) -> list[str]:
     world.report("Making a snapshot, which can take a long time", None)
     region = subject.region
-    found = await region.instances([each.id for each in subject.instances])
-    volumes = [id for each in found for id in volumes_of(each)]
+    members = subject.record.members if subject.record else ()
+    found = await region.instances({each.id for each in subject.instances} | {each.id for each in members})
+    volumes = [id for each in found if state_of(each) != "terminated" for id in volumes_of(each)]
     if subject.rental_id:
         tagged = await region.tagged("ec2:DescribeVolumes", "Volumes", subject.rental_id)
-        volumes += [each["VolumeId"] for each in tagged]
-    if not volumes:
+        volumes += [each["VolumeId"] for each in tagged if each["State"] not in ("deleting", "deleted")]
+    if not (volumes or subject.ending):
         raise Problem(f"{subject.name} has no disk to keep", "add --discard instead")
     # A rerun may use the snapshot of an earlier try only if nothing has run since.
     jobs = [(job.id, job.log_size) for station in stakes.stations for job in station.jobs()]
     unseen = [each.seen for each in subject.instances if each.billing and stakes.unknown]
-    moment = repr(([each.launched for each in subject.instances], sorted(jobs), unseen))
+    starts = sorted(each["LaunchTime"].timestamp() for each in found)
+    moment = repr((starts, len(stakes.stations), sorted(jobs), unseen))
     labels = tags.of(subject.rental_id or subject.name, subject.name) | {tags.PURPOSE: tags.KEPT}
     labels["pitboard:moment"] = hashlib.sha256(moment.encode()).hexdigest()[:16]
     return [await images.keep_disk(region, volume, labels) for volume in dict.fromkeys(volumes)]
@@ -200,11 +204,12 @@ async def run_down(world: World, plan: Plan) -> Outcome:
         return await _run_delete(world, plan)
     with subjects.working_on(world, re.sub(r"[^\w.-]", "_", plan.host)):
         subject = await subjects.find_again(world, request["wanted"], request["identity"])
-        resumed = subject.record and subject.record.stage == "ending"
-        pulled, kept = ([], []) if resumed else await _secure(world, subject, request)
+        pulled, kept = await _secure(world, subject, request)
         await _end(world, subject)
     notes = [f"results are in {', '.join(pulled)}"] if pulled else []
     notes += [f"kept {', '.join(kept)}, which bills until you delete it"] if kept else []
+    if request.get("snapshot") and not kept:
+        notes.append("its disk was already deleted; `pitboard leftovers` lists any earlier snapshot")
     return Outcome(
         "; ".join([f"{subject.name} is gone", *notes]),
         document={

@@ -34,6 +34,11 @@ class Subject:
     def warnings(self) -> list[str]:
         return [] if self.rental_id else [f"pitboard did not make {self.describe()}; others may rely on it"]
 
+    @property
+    def ending(self) -> bool:
+        """A `down` has begun. That says nothing of an instance that is still alive, which may work on."""
+        return bool(self.record and self.record.stage == "ending")
+
     def describe(self) -> str:
         if not self.rental_id and self.instances[0].name:
             return f"{self.name} ({self.instances[0].name})"
@@ -48,6 +53,8 @@ class Subject:
         return self.record
 
     def settled(self) -> None:
+        if self.ending and any(each.state != "shutting-down" for each in self.instances):
+            return  # What outlived a `down` must still be open to being stopped, limited and pulled from.
         if self.record and self.record.stage in ("launching", "moving", "ending"):
             verb = {"launching": "up", "moving": "move", "ending": "down"}[self.record.stage]
             raise Problem(f"`{verb}` is unfinished for {self.name}", f"run the same `pitboard {verb}` again")

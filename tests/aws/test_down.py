@@ -65,6 +65,29 @@ async def test_gone_is_said_only_when_aws_confirms_it(cloud, user, monkeypatch):
         await user.do("down", "racer", discard=True)
 
 
+async def test_a_failed_down_gives_up_nothing_on_an_instance_that_lives_on(cloud, user):
+    id = await user.up()
+    cloud.front.fail("CancelSpotInstanceRequests", "UnauthorizedOperation", times=1)
+    with pytest.raises(Problem, match="may still be billing"):
+        await user.do("down", "racer", discard=True)
+    for choice in ({}, {"pull": True}):
+        with pytest.raises(Problem, match="no telling"):
+            await user.do("down", "racer", **choice)
+    await user.do("stop", "racer")
+    assert cloud.state(id) == "stopped"
+    assert (await user.do("down", "racer", snapshot=True)).document["snapshots"] == cloud.holdings() != []
+
+
+@pytest.mark.parametrize("snapshot", [False, True])
+async def test_once_the_instance_has_gone_down_finishes_and_can_still_keep_the_disk(cloud, user, snapshot):
+    await user.up()
+    cloud.front.fail("DeleteVolume", "UnauthorizedOperation", times=1)
+    with pytest.raises(Problem, match="is terminated"):
+        await user.do("down", "racer", discard=True)
+    kept = (await user.do("down", "racer", snapshot=snapshot)).document["snapshots"]
+    assert cloud.holdings() == kept and len(kept) == snapshot
+
+
 async def test_somebody_elses_instance_is_ended_only_by_id(cloud, user):
     theirs, other = cloud.somebody_elses("notebook", spot=True), cloud.somebody_elses("web")
     with pytest.raises(Problem, match=theirs):
