@@ -308,10 +308,11 @@ async def run(world: World, plan: Plan) -> Outcome:
                     f"{rental.name} is up and billing, but its work did not start: {problem}",
                     f"correct it and run `up` again, or run `pitboard down {rental.name}`",
                 ) from None
+        found: list[Instance] = []
+        with contextlib.suppress(Problem):
+            found = await subject.read_instances(world, rental.order.region)
+        # Last of all: from here on, the same command rents another.
         rental = rentals.update(rental.id, lambda now: replace(now, stage="ready"))
-    found: list[Instance] = []
-    with contextlib.suppress(Problem):
-        found = await subject.read_instances(world, rental.order.region)
     choice, ids = rental.stays[-1].choice, [member.id for member in rental.members]
     state = "is ready" if request["wait"] else "is starting"
     return Outcome(

@@ -116,22 +116,24 @@ class User:
 
 @pytest.fixture
 async def user(monkeypatch):
-    user, worker, ask = User(), Worker("AWS"), Account.ask
+    user, worker, call = User(), Worker("AWS"), Account._call
 
-    async def ask_then_perhaps_crash(self, permission, *rest):
+    async def call_then_perhaps_crash(self, errand, *args):
+        """Readings count as well as single calls."""
         try:
-            return await ask(self, permission, *rest)
+            return await call(self, errand, *args)
         finally:
-            user.calls.append(permission)
-            if len(user.calls) == user.crash_after:
-                raise Crash
+            if errand.__name__ != "_home_region":  # which asks AWS nothing
+                user.calls.append(args[0] if errand.__name__ == "_ask" else errand.__name__)
+                if len(user.calls) == user.crash_after:
+                    raise Crash
 
     async def stay_open(self):
         pass
 
     monkeypatch.setattr("pitboard.backends.aws.account.Worker", lambda purpose: worker)
     monkeypatch.setattr(Account, "close", stay_open)
-    monkeypatch.setattr(Account, "ask", ask_then_perhaps_crash)
+    monkeypatch.setattr(Account, "_call", call_then_perhaps_crash)
     monkeypatch.setattr("pitboard.backends.aws.region.FIRST_PAUSE", 0.005)
     yield user
     await worker.close()

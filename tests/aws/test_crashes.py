@@ -30,16 +30,17 @@ def kinds(cloud):
 ONE_RENTAL = ["i", "pitboard", "sg", "sir", "vol"]
 
 
-async def test_up(cloud, user):
+@pytest.mark.parametrize("name", ["racer", None])
+async def test_up(cloud, user, name):
     for calls in itertools.count(1):
         cloud.full = {"us-east-1b"}
-        if not await user.crashes("up", "g4dn.xlarge", after=calls):
+        if not await user.crashes("up", "g4dn.xlarge", name=name, after=calls):
             break
         await assert_all_is_listed(cloud, user)
         cloud.full = set()  # The cheapest zone now has room, which must not tempt the rerun.
-        await user.up()
+        await user.up(name=name)
         assert kinds(cloud) == ONE_RENTAL, user.calls
-        await user.do("down", "racer", discard=True)
+        await user.do("down", name or "spot1", discard=True)
     assert user.calls.count("ec2:RunInstances") == 2 and cloud.most_at_once == 1
 
 
