@@ -133,7 +133,12 @@ class Rental:
             return cost.limit_seconds(self.share, self.hours, choice.hourly)
         # A move. It may have run for longer than we know, so a cheaper place earns no time until we do.
         member, before = self.members[0], self.stays[-1].choice.hourly
-        if member.limit is None or self.budget is None or not (before and choice.hourly):
-            return member.limit
-        left = max(0.0, member.limit - member.used)
-        return min(member.limit, member.used + left * before / choice.hourly)
+        limit = member.limit
+        if member.outdated:  # A lower limit holds at once; a higher one when a cockpit connects.
+            dearest = max(stay.choice.hourly or 0 for stay in self.stays) or choice.hourly
+            wanted = cost.limit_seconds(self.share, self.hours, dearest)
+            limit = min((each for each in (limit, wanted) if each is not None), default=None)
+        if limit is None or self.budget is None or not (before and choice.hourly):
+            return limit
+        left = max(0.0, limit - member.used)
+        return min(limit, member.used + left * before / choice.hourly)

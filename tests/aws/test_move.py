@@ -1,3 +1,6 @@
+import base64
+import re
+
 import pytest
 
 from pitboard.backends.model.problem import Problem
@@ -77,3 +80,20 @@ async def test_a_restart_that_beats_the_cancel(cloud, user, monkeypatch, has_wor
     else:
         await user.do("move", "racer")
     assert (cloud.only()["InstanceId"] == old) == has_worked_since and cloud.most_at_once == 1
+
+
+@pytest.mark.parametrize(
+    ("budget", "lower", "seconds"),
+    [
+        (5, {"budget": 1}, 3600 / (0.316 * 1.1)),
+        (5, {"hours": 2}, 7200 * 0.216 / 0.316),
+        ("none", {"hours": 2}, 7200),
+    ],
+)
+async def test_a_limit_lowered_while_stopped_holds_after_a_move(cloud, user, budget, lower, seconds):
+    cloud.interrupt(await user.up(budget=budget))
+    await user.do("set-limit", "racer", **lower)
+    await user.do("move", "racer")
+    script = base64.b64decode(cloud.front.called("RunInstances")[-1].params["UserData"]).decode()
+    armed = re.search(r'arm .*"limit_seconds": ([\d.]+)', script)
+    assert armed and float(armed[1]) == pytest.approx(seconds, rel=0.01)
