@@ -18,7 +18,7 @@ from pitboard.backends.actions.action import Action, Outcome, Values, World
 from pitboard.backends.actions.drfc_setup import DRFC_SETUP
 from pitboard.backends.actions.launch import LAUNCH
 from pitboard.backends.agent.rules import secrets
-from pitboard.backends.aws import ending, images, launching, rentals
+from pitboard.backends.aws import access, ending, images, launching, rentals
 from pitboard.backends.aws.account import check_types
 from pitboard.backends.aws.choosing import Chooser
 from pitboard.backends.hosts import ssh_config
@@ -196,6 +196,9 @@ async def plan(action: Action, world: World, values: Values) -> Plan:
     if rental := next(reruns, None):
         await subject.check_account(world.market.region(rental.order.region), rental)
         quota, steps = None, ["carry on from where it stopped; this cannot launch a second one"]
+        if (network := values.get("ssh_from")) and network != rental.order.ssh_from:
+            steps.append(f"admit SSH from {network} instead of {rental.order.ssh_from}")
+            rental = replace(rental, order=replace(rental.order, ssh_from=network))
     else:
         rental, quota = await _draft(world, values, asked, warnings)
         steps = _steps(rental, quota)
@@ -254,6 +257,16 @@ def _on_record(planned: Rental) -> Rental:
     return rentals.create(replace(planned, created=time.time()))
 
 
+async def _admit(world: World, rental: Rental, network: str) -> Rental:
+    """A rerun may correct the address."""
+    if network == rental.order.ssh_from:
+        return rental
+    region = world.market.region(rental.order.region)
+    for group in await access.groups_of(region, rental.id):
+        await access.admit_only(region, group, network)
+    return rentals.update(rental.id, lambda now: replace(now, order=replace(now.order, ssh_from=network)))
+
+
 async def _launch(world: World, rental: Rental) -> Rental:
     region = world.market.region(rental.order.region)
     try:
@@ -296,7 +309,7 @@ async def _start_work(
 async def run(world: World, plan: Plan) -> Outcome:
     request, job = plan.request, None
     with subject.working_on(world, plan.host):
-        rental = _on_record(request["rental"])
+        rental = await _admit(world, _on_record(request["rental"]), request["rental"].order.ssh_from)
         rental = rental if rental.members else await _launch(world, rental)
         if request["wait"]:
             world.report(f"{rental.name} bills from now on, even if you leave this command", None)

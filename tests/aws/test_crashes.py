@@ -44,6 +44,14 @@ async def test_up(cloud, user, name):
     assert user.calls.count("ec2:RunInstances") == 2 and cloud.most_at_once == 1
 
 
+async def test_a_rerun_of_up_applies_a_corrected_address(cloud, user):
+    assert await user.crashes("up", "g4dn.xlarge", after=4)
+    assert "203.0.113.7/32" in cloud.front.ask("DescribeSecurityGroups")
+    await user.up(ssh_from="198.51.100.9")
+    groups = cloud.front.ask("DescribeSecurityGroups")
+    assert "198.51.100.9/32" in groups and "203.0.113.7/32" not in groups
+
+
 async def test_down_after_up_has_crashed(cloud, user):
     for calls in itertools.count(1):
         if not await user.crashes("up", "g4dn.xlarge", after=calls):
