@@ -46,7 +46,9 @@ async def weigh(world: World, subject: Subject) -> Stakes:
             continue
         if subject.ending and instance.state == "shutting-down":
             continue
-        if not member:
+        if record and record.members and not (member or record.move):
+            stakes.unknown.append(f"AWS launched {instance.id} in place of one that was terminated")
+        elif not member:
             stakes.unknown.append(f"this machine has no record of {instance.id}")
         elif not instance.running:
             stakes.unknown.append(f"{member.host} is {instance.state}")

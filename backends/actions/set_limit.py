@@ -72,8 +72,13 @@ async def run_set_limit(world: World, plan: Plan) -> Outcome:
     )
     hosts, untold = subjects.tenancy(world), []
     await hosts.take_in(rental)
-    for instance, member in subject.members():
-        if member and instance.billing:
+    for instance, member in sorted(subject.members(), key=lambda pair: not pair[1]):  # members first
+        if not member:
+            raise Problem(
+                f"the limit of {instance.id} cannot be changed: AWS launched it in place of a terminated one",
+                f"`pitboard down {rental.name}` ends it",
+            )
+        if instance.billing:
             try:
                 if not await hosts.correct(rental.id, member.host):
                     untold.append(f"{member.host} has no timer yet")

@@ -15,6 +15,15 @@ async def plan_stop(world: World, values: Values) -> Plan:
     subject = await subjects.find(world, values["instance"])
     subject.settled()
     ids = [each.id for each in subject.instances if each.billing]
+    interrupted = [each for each in subject.instances if each.stopped_by == "interrupted"]
+    returns = [
+        f"AWS interrupted {each.name or each.id}, and will start it again when there is room"
+        for each in interrupted
+        if each.state in ("stopping", "stopped")
+    ]
+    prevention = f"`pitboard down {subject.name}` prevents that"
+    if not ids and returns:
+        raise Problem(f"{subject.name} is already stopped, but {'; '.join(returns)}", prevention)
     if not ids:
         raise Problem(f"{subject.name} is already {subject.instances[0].state}")
     disk = sum(each.disk or 0 for each in subject.instances)
@@ -32,7 +41,7 @@ async def plan_stop(world: World, values: Values) -> Plan:
             subjects.disk_note(disk) if disk else "its disk still bills",
         ),
         command=STOP.command_line({}, [values["instance"]]),
-        warnings=tuple(subject.warnings),
+        warnings=(*subject.warnings, *(f"{each}; {prevention}" for each in returns)),
         details={"name": subject.name, "ids": ids},
         request=subjects.request_for(subject, values),
     )

@@ -11,6 +11,7 @@ from pitboard.backends.aws.cache import Cache
 from pitboard.backends.aws.connection import Connection
 from pitboard.backends.aws.logins import Logins
 from pitboard.backends.aws.on_demand import OnDemandPrices
+from pitboard.backends.aws.problems import AwsProblem
 from pitboard.backends.aws.spot import LINUX, SpotPrices
 from pitboard.backends.model import cost
 from pitboard.backends.model.instance import Instance
@@ -81,6 +82,12 @@ def parse(record: dict[str, Any], region: str, now: float) -> Described:
     return Described(instance, ended, unpriced, reason == "Client.InstanceInitiatedShutdown")
 
 
+def _may_be_respawned(record: tags.Record) -> bool:
+    """The key's name spares the accounts of others a call at every reading."""
+    untagged = record.get("SpotInstanceRequestId") and not tags.rental_of(record)
+    return bool(untagged and record.get("KeyName", "").startswith("pitboard-"))
+
+
 def _number(text: str | None) -> int | None:
     return int(text) if text and text.isdecimal() else None
 
@@ -132,7 +139,8 @@ class Instances:
         images = (each.instance.image for each in found if each.instance.state != "terminated")
         logins = self._logins.read(filter(None, images), region, now)
         instances, warnings = [], list(logins.warnings)
-        rented = {member.id: (rental, member) for rental in rentals.live() for member in rental.members}
+        records = [*rentals.ended(), *rentals.live()]  # AWS lists an instance for a while after its end.
+        rented = {member.id: (rental, member) for rental in records for member in rental.members}
         # Oldest first, so that one fetch of a type's history serves all its instances.
         for each in sorted(found, key=lambda each: each.instance.launched or now):
             priced = self._priced(each, now)
@@ -150,11 +158,22 @@ class Instances:
             "ec2:DescribeInstances", region, "Reservations", PaginationConfig={"PageSize": 1000}
         )
         try:
-            return [
-                parse(record, region, now) for each in reservations for record in each.get("Instances", ())
-            ]
+            records = [record for each in reservations for record in each.get("Instances", ())]
+            if any(map(_may_be_respawned, records)):
+                records = tags.inherited(records, self._requests(region))
+            return [parse(record, region, now) for record in records]
         except KeyError as missing:
             raise Problem(f"AWS described an instance without its {missing}", "try again later") from None
+
+    def _requests(self, region: str) -> list[tags.Record]:
+        try:
+            return list(
+                self._connection.items("ec2:DescribeSpotInstanceRequests", region, "SpotInstanceRequests")
+            )
+        except AwsProblem as problem:
+            if problem.passing:
+                raise
+            return []  # A policy for looking only need not allow it.
 
     def _priced(self, described: Described, now: float) -> Reading[Instance]:
         instance = described.instance
@@ -188,7 +207,7 @@ class Instances:
             unseen = max(0.0, (member.limit or 0) - ran)
         spent = self._compute(instance, rental, spans, unseen, now)
         if spent is not None:
-            kept = max(0.0, now - rental.stays[0].since)
+            kept = max(0.0, (rental.ended or now) - rental.stays[0].since)
             spent += (
                 cost.ADDRESS_HOURLY * (ran + unseen) + cost.disk_hourly(rental.order.disk) * kept
             ) / HOUR
@@ -203,6 +222,7 @@ class Instances:
             budget=rental.share,
             hours=rental.hours,
             stopped_by=why,
+            cost=spent,
             spent=spent,
         )
 

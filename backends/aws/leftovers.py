@@ -128,10 +128,12 @@ class Holdings:
 
 
 async def read(region: Region) -> list[Leftover]:
+    alive = [each for each in await region.instances() if state_of(each) != "terminated"]
+    requests = await region.requests()
     holdings = Holdings(
         region.name,
-        [each for each in await region.instances() if state_of(each) != "terminated"],
-        await region.requests(),
+        tags.inherited(alive, requests),
+        requests,
         await region.items("ec2:DescribeVolumes", "Volumes"),
         await region.tagged("ec2:DescribeImages", "Images", None, Owners=["self"]),
         await region.tagged("ec2:DescribeSnapshots", "Snapshots", None, OwnerIds=["self"]),

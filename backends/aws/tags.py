@@ -22,6 +22,17 @@ def rental_of(record: Mapping[str, Any]) -> str | None:
     return read(record).get(RENTAL)
 
 
+def inherited(instances: list[Record], requests: list[Record]) -> list[Record]:
+    """An instance that a Spot request launched again bears none of our tags, so it is given the request's."""
+    ours = {each["SpotInstanceRequestId"]: read(each) for each in requests if rental_of(each)}
+    return [
+        each | {"Tags": listed(ours[request] | read(each))}
+        if (request := each.get("SpotInstanceRequestId")) in ours
+        else each
+        for each in instances
+    ]
+
+
 def of(rental_id: str, name: str) -> dict[str, str]:
     return {"Name": name, RENTAL: rental_id, NAME: name}
 

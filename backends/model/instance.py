@@ -20,7 +20,7 @@ class Instance:
     private_address: str | None = None
     key_name: str | None = None
     hourly_cost: float | None = None  # compute only, so 0 once it has stopped
-    cost: float | None = None  # an estimate, since its last start
+    cost: float | None = None  # an estimate, since its last start; for a rental, the same as `spent`
     login: str | None = None  # the likely SSH user
     image: str | None = None
     platform: str | None = None  # as AWS bills it: Linux/UNIX, Windows, SUSE Linux...

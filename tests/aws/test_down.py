@@ -30,6 +30,13 @@ async def test_down_needs_a_choice_when_it_cannot_tell_and_then_leaves_nothing(c
 async def test_down_finds_the_untagged_instance_that_a_request_launched_again(cloud, user):
     cloud.terminate(await user.up())
     assert cloud.only()["Tags"] == []
+    (instance,) = await user.instances()
+    assert (instance.name, instance.rental) == ("racer", "racer")
+    assert [(each.kind, each.clearable) for each in await user.leftovers()] == [("volume", False)]
+    steps = " ".join((await user.plan("down", "racer")).steps)
+    assert "cancel the Spot request" in steps and f"terminate {instance.id}" in steps
+    with pytest.raises(Problem, match="cannot be changed"):
+        await user.do("set-limit", "racer", hours=1)
     await user.do("down", "racer", discard=True)
     assert cloud.holdings() == []
 
@@ -156,6 +163,8 @@ async def test_stop_start_and_why_it_stopped(cloud, user):
     assert (await user.instances())[0].stopped_by == "interrupted"
     with pytest.raises(Problem, match="only AWS can start it"):
         await user.do("start", "racer")
+    with pytest.raises(Problem, match=r"will start it again.*down racer` prevents"):
+        await user.do("stop", "racer")
 
 
 async def test_the_jobs_of_an_instance_ended_elsewhere_do_not_stay_unknown(cloud, user):
@@ -203,3 +212,9 @@ async def test_spending_follows_the_price_through_interruptions_and_a_move(cloud
     ]
     assert after.members[0].limit < before.members[0].limit
     assert dollars_left[1] == pytest.approx(dollars_left[0])
+
+    await user.do("down", "racer", discard=True)
+    async with user.cockpit() as cockpit:
+        listed = {each.id: each for each in (await cockpit.market.read_instances()).value}
+    ended = listed[after.members[0].id]
+    assert (ended.budget, ended.to_json()["cost"]) == (10, pytest.approx(spent, abs=0.01))

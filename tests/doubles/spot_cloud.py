@@ -206,6 +206,8 @@ class Cloud:
             "BlockDeviceMappings": [{"DeviceName": "/dev/sda1", "Ebs": {"VolumeId": volume}}],
             "Tags": launch["tags"],
         }
+        if launch["key"]:
+            instance["KeyName"] = launch["key"]
         if request:
             instance |= {"InstanceLifecycle": "spot", "SpotInstanceRequestId": request}
             self.requests[request]["InstanceId"] = id
