@@ -55,9 +55,8 @@ async def watch():
 @pytest.fixture
 def no_fallback(tmp_path, monkeypatch):
     """ssh may be asked about its config but may not log in, so what passes went through asyncssh."""
-    (tmp_path / "ssh").write_text(
-        f'#!/bin/sh\ncase "$*" in *BatchMode*) exit 255;; esac\nexec {needs.program("ssh", "openssh-client")} "$@"\n'
-    )
+    ssh = needs.program("ssh", "openssh-client")
+    (tmp_path / "ssh").write_text(f'#!/bin/sh\ncase "$*" in *BatchMode*) exit 255;; esac\nexec {ssh} "$@"\n')
     (tmp_path / "ssh").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
 
