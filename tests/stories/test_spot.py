@@ -154,6 +154,10 @@ def test_a_move_resumes_the_job_and_a_dearer_hour_shortens_the_limit(account, pr
     account.jobs()
     assert account.limit_on(new) == pytest.approx(before / 2, rel=0.1)
 
+    account.front.fail("CancelSpotInstanceRequests", "UnauthorizedOperation", times=1)
+    account.run("down", "racer", "--discard", status=1)
+    assert "count-2 is still running" in account.run("down", "racer", status=1).stderr
+
     account.run("stop", "racer")
     assert account.ask("sweep") == {"cleared": []}
     account.run("start", "racer")
