@@ -75,8 +75,8 @@ def test_a_preset_is_rented_set_up_launched_and_continued_after_an_interruption(
         cloud.interrupt(cloud.only()["InstanceId"])
         cloud.restart(cloud.only()["InstanceId"])
 
-    preset = f'[presets.lap]\ndrfc = "~/deepracer-for-cloud"\nprefix = "team/lap-9"\nbucket = "{upstream.s3.bucket}"\n'
-    (home / "pitboard.toml").write_text(preset)
+    preset = '[presets.lap]\ndrfc = "~/deepracer-for-cloud"\nprefix = "team/lap-9"\n'
+    (home / "pitboard.toml").write_text(f'{preset}bucket = "{upstream.s3.bucket}"\n')
     flags = ("--yes", "--ssh-config", cloud.ssh_config)
     restarter = threading.Thread(target=restart_when_asked)
     restarter.start()
