@@ -62,15 +62,8 @@ class CockpitApp(Frame):
         self.title_bar = TitleBar()
         self.key_bar = KeyBar(lambda binding: self.selection().allows(binding.key))
         self.board = Board(
-            *(
-                self.hosts,
-                self.host,
-                self.history,
-                self.prices,
-                self.price_chart,
-                self.instances,
-                self.leftovers,
-            ),
+            *(self.hosts, self.host, self.history),
+            *(self.prices, self.price_chart, self.instances, self.leftovers),
             *(self.jobs, self.details, self.compare, self.log_pane, self.metrics, self.curves, self.gpu_use),
             *self.race.panes,
         )
@@ -165,6 +158,14 @@ class CockpitApp(Frame):
         begin(
             self, ACTIONS[name], self.selection(), racing or (name == "launch" and self.view == "deepracer")
         )
+
+    async def action_quit(self) -> None:
+        from pitboard.tui.dialogs.confirm import QuitQuestion
+
+        if self.under_way and not isinstance(self.screen, QuitQuestion):
+            self.push_screen(QuitQuestion(self.under_way), lambda agreed: self.exit() if agreed else None)
+        else:
+            self.exit()
 
     def action_retry(self) -> None:
         self.cockpit.refresh()

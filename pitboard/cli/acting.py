@@ -43,11 +43,11 @@ def _show(plan: Plan, to_stderr: bool) -> None:
         say(f"  ! {warning}", to_stderr)
 
 
-def _agreed(action: Action, plan: Plan) -> bool:
+async def _agreed(action: Action, plan: Plan) -> bool:
     if action.risk is Risk.DESTROYS:
         name: str = plan.details["name"]
-        return (ask(f"Type {name} to go ahead:") or "").strip() == name
-    return confirm("Go ahead?")
+        return await ask(f"Type {name} to go ahead:") == name
+    return await confirm("Go ahead?")
 
 
 async def act(action: Action, cockpit: Cockpit, arguments: Namespace) -> int:
@@ -61,7 +61,7 @@ async def act(action: Action, cockpit: Cockpit, arguments: Namespace) -> int:
         _show(plan, to_stderr=True)
         if not is_interactive():
             raise Problem("nothing was changed, as there is no terminal to ask on", "add --yes to go ahead")
-        if not _agreed(action, plan):
+        if not await _agreed(action, plan):
             raise Problem("nothing was changed")
     else:
         for warning in plan.warnings:

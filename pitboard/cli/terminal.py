@@ -1,11 +1,13 @@
 """Printing and asking. Outside text is made harmless on the way out."""
 
+import asyncio
 import contextlib
 import getpass
 import json
+import os
 import signal
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from pitboard.backends.logs.sanitise import plain
 
@@ -43,25 +45,32 @@ def is_interactive() -> bool:
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
-def _read(reader: Callable[[], str]) -> str | None:
+async def ask(question: str) -> str:
+    """Links to hosts are kept alive meanwhile, however long the user thinks."""
+    print(plain(question), end=" ", file=sys.stderr, flush=True)
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, typed.set)
+    try:
+        await typed.wait()
+    finally:
+        loop.remove_reader(sys.stdin)
+    return os.read(sys.stdin.fileno(), 4096).decode(errors="replace").strip()
+
+
+async def confirm(question: str) -> bool:
+    return (await ask(f"{question} [y/N]")).lower() in ("y", "yes")
+
+
+def _ask_unseen(question: str) -> str | None:
     # asyncio's own handler would only note Ctrl-C, and leave the prompt waiting.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        return reader()
+        return getpass.getpass(f"{question} ")
     except (EOFError, KeyboardInterrupt):
         print(file=sys.stderr)
         return None
     finally:
         signal.signal(signal.SIGINT, previous)
-
-
-def ask(question: str) -> str | None:
-    print(plain(question), end=" ", file=sys.stderr, flush=True)
-    return _read(input)
-
-
-def confirm(question: str) -> bool:
-    return (ask(f"{question} [y/N]") or "").strip().lower() in ("y", "yes")
 
 
 class ProgressLine(contextlib.AbstractContextManager["ProgressLine"]):
@@ -88,10 +97,15 @@ class ProgressLine(contextlib.AbstractContextManager["ProgressLine"]):
 
 
 class TerminalPrompter:
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()  # Several hosts may have a question at once.
+
     async def trust(self, host: str, key_type: str, fingerprint: str) -> bool:
-        say(f"{host} is not a known host. Its {key_type} key is {fingerprint}", to_stderr=True)
-        return confirm("Trust it and remember it?")
+        async with self._turn:
+            say(f"{host} is not a known host. Its {key_type} key is {fingerprint}", to_stderr=True)
+            return await confirm("Trust it and remember it?")
 
     async def secret(self, host: str, prompt: str, echo: bool = False) -> str | None:
         question = f"{plain(prompt).rstrip(': ')}:"
-        return ask(question) if echo else _read(lambda: getpass.getpass(f"{question} "))
+        async with self._turn:
+            return await ask(question) if echo else _ask_unseen(question)

@@ -247,3 +247,15 @@ async def test_aws_trouble_keeps_the_old_data_and_an_instance_opens_as_a_host(aw
         aws.fail("*", "ExpiredToken")
         await screen.press("r", "5")
         await screen.shows("! stale", "note book")
+
+
+async def test_quitting_asks_while_an_instance_is_being_ended():
+    async with cockpit_screen() as screen:
+        screen.app.under_way["pitboard down racer"] = "Cancelling the Spot request"
+        await screen.press("q")
+        await screen.shows("may go on billing", "pitboard down racer")
+        await screen.press("enter")
+        await screen.shows("q Quit")
+        assert screen.app.return_code is None
+        await screen.pilot.press("q", "y")
+        await soon(lambda: screen.app.return_code == 0)

@@ -1,5 +1,7 @@
 """Shows a plan and asks. Cancel has the focus, and the action's own key does nothing here."""
 
+from collections.abc import Mapping
+
 from textual.binding import Binding
 
 from pitboard.backends.actions.action import Action, Values
@@ -8,7 +10,8 @@ from pitboard.backends.model import units
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem
 from pitboard.tui.dialogs.dialog import CarryOut, Dialog, plan_lines, problem_lines
-from pitboard.tui.widgets.outside_text import line_of
+from pitboard.tui.look import LOOK
+from pitboard.tui.widgets.outside_text import ink, line_of
 
 
 class Question(Dialog[bool]):
@@ -23,6 +26,23 @@ class Question(Dialog[bool]):
 
     def action_accept(self) -> None:
         self.close(True)
+
+
+class QuitQuestion(Question):
+    """Jobs outlive the cockpit, but renting, ending and copying are its own work."""
+
+    DEFAULT_CLASSES = "dangerous"
+
+    def __init__(self, under_way: Mapping[str, str]) -> None:
+        super().__init__("Quit", "Quit")
+        self._lines = [
+            ink("Quitting leaves this unfinished, and an instance may go on billing:", LOOK.strong)
+        ]
+        for command, stage in under_way.items():
+            self._lines += [ink(f" ● {stage}", LOOK.busy), line_of("   To finish it, run ", ink(command))]
+
+    def on_mount(self) -> None:
+        self.note.show(self._lines)
 
 
 class Confirmation(Question):
