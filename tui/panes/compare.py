@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pitboard.backends.model.chain import Chain
 from pitboard.backends.model.comparison import Target, compare
 from pitboard.backends.model.problem import Problem
+from pitboard.tui.layout import WIDE
 from pitboard.tui.look import LOOK
 from pitboard.tui.panes.metrics import MetricsPane
 from pitboard.tui.widgets.outside_text import ink
@@ -41,6 +42,9 @@ class ComparePane(Table[int]):
         ]
         goal = "t sets a target" if result.target is None else f"time to {result.metric} {result.target:g}"
         self.caption(f"Compare · {goal}")
+        # A narrow row has no room for the differences, so the selected job's get a line of their own.
+        if not self.banner and self.size.width < WIDE and (self.selected or 0) < len(self._table):
+            self.banner = ink(f" {self._table[self.selected or 0][-1]}", LOOK.muted)
         self.show(range(len(self._table)), EMPTY)
         return (result.metric, result.target) if result.metric and result.target is not None else None
 
