@@ -46,8 +46,10 @@ def details_of(planned: Mapping[str, Any]) -> dict[str, Any]:
     return {name: planned.get(name) for name in ("name", "parent", "checkpoint", "trainer", "cwd", "drfc")}
 
 
-def origin(parent: str | None, checkpoint: str | None) -> str:
-    return f", from {parent} at {checkpoint}" if parent else ""
+def origin(planned: Mapping[str, Any]) -> str:
+    if not planned["parent"]:
+        return ""
+    return f", from {planned['parent']} at {planned['checkpoint']} ({planned['drfc']['kind']})"
 
 
 def announce(world: World, plan: Plan) -> None:
@@ -72,8 +74,7 @@ async def plan_launch(
     return Plan(
         action=action.name,
         host=station.name,
-        summary=f"Launch {launch['name']} on {station.name}: {race['track']}, {workers}"
-        + origin(launch["parent"], launch["checkpoint"]),
+        summary=f"Launch {launch['name']} on {station.name}: {race['track']}, {workers}" + origin(launch),
         steps=tuple(launch["steps"]),
         command=action.command_line(values),
         warnings=tuple(launch["warnings"]),
@@ -97,7 +98,7 @@ async def plan_increment(
     return Plan(
         action=action.name,
         host=station.name,
-        summary=f"{start} {next_['name']} on {station.name}{origin(next_['parent'], next_['checkpoint'])}",
+        summary=f"{start} {next_['name']} on {station.name}{origin(next_)}",
         steps=(*steps, *next_["steps"]),
         command=action.command_line(values, [*([job.name] if job else []), "--host", station.name]),
         warnings=tuple(next_["warnings"]),

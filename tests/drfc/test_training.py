@@ -82,6 +82,25 @@ def test_runs_started_by_hand_are_found_and_only_the_named_one_is_stopped(drfc, 
     assert "sagemaker | Training>" in cli("logs", "lap-10").stdout
 
 
+def test_a_kill_spares_a_trainer_that_only_its_compose_file_names(drfc):
+    drfc.control(old=True, trainer_env=False, prefix_key="TRAINING_JOB_NAME")
+    other = drfc.folder / "other.env"
+    other.write_text(RUN.replace("RUN_ID=0", "RUN_ID=1").replace("=lap-1", "=oval-5"))
+    drfc.edit("WORKERS=2", "WORKERS=1")
+    drfc.edit("=lap-1", "=1")  # DRFC's stop finds this text in every compose file.
+    start_by_hand(drfc)
+    start_by_hand(drfc, other)
+    drfc.by_hand("docker stack rm deepracer-1")
+    assert sorted(job["name"] for job in ask("jobs")) == ["1", "oval-5"]
+
+    twin = drfc.folder / "twin.env"
+    twin.write_text(RUN)
+    assert "1 is already running" in cli("increment", "--drfc", twin, "--yes", status=1).stderr
+
+    cli("kill", "1", "--yes")
+    assert [each["settings"]["MODEL_S3_PREFIX"] for each in drfc.running()] == ["oval-5"]
+
+
 def test_increment_walks_back_past_what_holds_no_checkpoint(drfc):
     drfc.trained("b-1", 7, best=3)
     drfc.trained("b-2")

@@ -6,12 +6,13 @@ import json
 import os
 import re
 import time
-from typing import Dict, List, NamedTuple, Optional, Tuple
+from typing import Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 from ..machine import read_text
 from ..refusal import Refusal
 from ..wire import Json
 from . import programs
+from .install import Install
 from .programs import Environment
 
 COACH, TRAINER, WORKER = "rl_coach", "sagemaker", "robomaker"
@@ -23,6 +24,33 @@ _RUN_ID = re.compile(r"""(?<![A-Za-z])RUN_ID["']?[=:] ?["']?([\w-]+)""")
 _PREFIX = re.compile(
     r"""(?i)(?<!\w)(?:(?:SM_HP_|MODEL_)?s3_prefix|DR_LOCAL_S3_MODEL_PREFIX)[\\"']*[=:][\s\\"']*([^\s\\"',}]+)"""
 )
+_PARENT = re.compile(r"""(?i)pretrained\w*[\\"']*[=:][ \\"']*[^\s\\"',}]+""")
+
+
+class Origin(NamedTuple):
+    """What a trainer's variables and compose file say of its run, since it is in no stack."""
+
+    run_id: Optional[str]
+    prefix: Optional[str]
+    words: Set[str]
+    complete: bool  # its prefix is certainly one of the words
+
+    def named_among(self, prefixes: Iterable[Optional[str]]) -> Optional[str]:
+        """The longest, since a short one such as 1 may be there by chance."""
+        named = [each for each in prefixes if each and each.rstrip("/") in self.words]
+        return max(named, key=len) if named else None
+
+
+def _read_origin(text: str, has_compose_file: bool) -> Origin:
+    run_id, prefix = (next(iter(pattern.findall(text)), None) for pattern in (_RUN_ID, _PREFIX))
+    if prefix:
+        return Origin(run_id, prefix, {prefix.rstrip("/")}, True)
+    text = _PARENT.sub("", text)  # Its parent may be another live run.
+    words = {word.rstrip("/") for word in re.split(r"""[\s\\"',=:{}\[\]]+""", text)}
+    for key in re.findall(r"s3://[^/\s]+/([\w.+@/-]+)", text):
+        parts = key.split("/")
+        words.update("/".join(parts[: end + 1]) for end in range(len(parts)))
+    return Origin(run_id, None, words, has_compose_file)
 
 
 class Container(NamedTuple):
@@ -40,7 +68,14 @@ class Run:
         self.containers: List[Container] = []
         self.variables: Dict[str, str] = {}
         self.prefix: Optional[str] = None
-        self.unplaced = False  # a trainer that could belong to any of several stacks
+        self.words: Optional[Set[str]] = None  # of a lone trainer's compose file; one is its prefix
+        self.unplaced = False  # a trainer that could belong to any of several runs
+
+    def may_train(self, prefix: str, other: Optional[str]) -> bool:
+        if self.prefix:
+            return self.prefix.rstrip("/") in (prefix, other)
+        # A race with no prefix is this very trainer, found with no run.env to name it.
+        return self.words is None or not prefix or prefix in self.words or other in self.words
 
     def having(self, role: str) -> List[Container]:
         return [each for each in self.containers if each.role == role]
@@ -55,7 +90,9 @@ def is_of(run: Run, race: Json) -> bool:
     if run.evaluation != bool(race.get("evaluation")) or (run.unplaced and race["run_id"] is not None):
         return False
     if run.run_id is None:  # A trainer before 5.3 knows only its prefix.
-        return run.prefix in (None, race["prefix"], race.get("pretrained"))
+        if run.words and not race["prefix"] and race["run_id"] is not None:
+            return False
+        return run.may_train(race["prefix"], race.get("pretrained"))
     return bool(run.run_id == race["run_id"])
 
 
@@ -63,7 +100,7 @@ class Docker:
     def __init__(self, env: Environment, may_sudo: bool = False) -> None:
         self.env, self._may_sudo = env, may_sudo
         self._details: Dict[str, Json] = {}
-        self._origins: Dict[str, str] = {}
+        self._origins: Dict[Tuple[str, bool], Origin] = {}
 
     def call(self, *arguments: str, patience: float = 60) -> programs.Result:
         return programs.run(["docker", *arguments], self.env, patience)
@@ -118,30 +155,46 @@ class Docker:
         paths = programs.run(["sudo", "find", COMPOSE_FILES, *search], self.env).output.splitlines()
         return programs.run(["sudo", "cat", paths[0]], self.env).output if paths else ""
 
-    def _origin(self, trainer: Container, service: str, may_sudo: bool) -> str:
-        """Text that names a trainer's run id or prefix, since it is in no stack."""
-        if trainer.id not in self._origins:
+    def _origin(self, trainer: Container, service: str, may_sudo: bool) -> Origin:
+        if (trainer.id, may_sudo) not in self._origins:
             text = "\n".join(map("=".join, self.variables(trainer.id).items()))
-            if not _PREFIX.search(text):
-                text += "\n" + self._compose_file(service, may_sudo)
-            self._origins[trainer.id] = text
-        return self._origins[trainer.id]
+            compose = "" if _PREFIX.search(text) else self._compose_file(service, may_sudo)
+            self._origins[trainer.id, may_sudo] = _read_origin(text + "\n" + compose, bool(compose))
+        return self._origins[trainer.id, may_sudo]
 
-    def _place(self, trainer: Container, service: str, runs: List[Run]) -> None:
+    def _configured(self, run: Run) -> List[Install]:
+        from .whereabouts import installs_of  # It imports this module.
+
+        return installs_of(self, run)
+
+    def _place(self, trainer: Container, service: str, runs: List[Run], trainers: int) -> None:
         stacks = [run for run in runs if run.style and not run.evaluation]
-        origin = self._origin(trainer, service, self._may_sudo or len(stacks) > 1)
-        run_id, prefix = (next(iter(pattern.findall(origin)), None) for pattern in (_RUN_ID, _PREFIX))
-        stacks = [run for run in stacks if run_id in (None, run.run_id)]
-        words = {prefix} if prefix else set(re.split(r"""[\s\\"',=:{}]+""", origin))
-        owners = [run for run in stacks if run.prefix and run.prefix in words]
-        if not owners and len(stacks) == 1 and not (prefix and stacks[0].prefix):
-            owners = stacks if run_id or not stacks[0].having(TRAINER) else []
-        if not owners:
-            owners = [Run(run_id)]
-            owners[0].unplaced = not (run_id or prefix) and len(stacks) > 1
-            runs += owners
-        owners[0].containers.append(trainer)
-        owners[0].prefix = owners[0].prefix or prefix
+        plain = len(stacks) == trainers == 1
+        origin = self._origin(trainer, service, self._may_sudo or not plain)
+        stacks = [run for run in stacks if origin.run_id in (None, run.run_id)]
+        claims = {
+            run: [run.prefix] if run.prefix else [each.prefix for each in self._configured(run)]
+            for run in stacks
+        }
+        prefix = origin.named_among(name for run in stacks for name in claims[run])
+        owner = next((run for run in stacks if prefix in claims[run]), None)
+        if not owner and len(stacks) == 1:
+            if origin.run_id:
+                owner = None if origin.prefix and stacks[0].prefix else stacks[0]
+            elif plain and not (origin.complete and claims[stacks[0]]):
+                owner = stacks[0]
+        if not owner:
+            owner = Run(origin.run_id)
+            runs.append(owner)
+            if origin.complete and not origin.prefix:
+                owner.words = origin.words
+                installs = self._configured(owner)
+                prefix = origin.named_among(name for each in installs for name in (each.prefix, each.parent))
+            ruled_out = origin.complete and all(claims.values())
+            crowded = len(stacks) > 1 or trainers > 1
+            owner.unplaced = crowded and not (origin.run_id or origin.prefix or prefix or ruled_out)
+        owner.containers.append(trainer)
+        owner.prefix = owner.prefix or prefix or origin.prefix
 
     def runs(self, *flags: str) -> List[Run]:
         stacks: Dict[str, Run] = {}
@@ -166,5 +219,5 @@ class Docker:
                 (run.variables[name].strip() for name in names if run.variables.get(name)), None
             )
         for container, service in trainers:
-            self._place(container, service, runs)
+            self._place(container, service, runs, len(trainers))
         return runs

@@ -6,13 +6,14 @@ from .bucket import Bucket
 from .docker import TRAINER, Docker
 from .install import BUCKET, Install
 from .models import Models
-from .planning import install_for
+from .planning import check_bucket, install_for
 
 UNSET = ("", "not-defined", "<AWS_DR_BUCKET>")
 
 
 def _current(job: Json) -> Install:
     install = install_for(job)
+    check_bucket(install, job["drfc"])
     if install.prefix != job["drfc"]["prefix"]:
         raise Refusal(
             "DRFC works on the model that {} names, which is now {}".format(install.config, install.prefix),

@@ -46,6 +46,7 @@ def _race(docker: Docker, run: Run) -> Json:
     numbers = [int(each.label.rpartition("-")[2]) for each in run.having(WORKER)]
     return dict(
         race,
+        bucket=told.get("MODEL_S3_BUCKET") or race.get("bucket"),
         track=told.get("WORLD_NAME") or race.get("track"),
         workers=1 if run.evaluation else max([race.get("workers", 1), *numbers]),
         style=run.style or race.get("style"),

@@ -17,20 +17,18 @@ SUDO = "sudo wants a password"
 
 def is_same(run: Run, race: Json) -> bool:
     """Not a later run that has taken over the run id."""
-    prefix = race["prefix"]
-    return is_of(run, race) and (run.prefix or prefix).rstrip("/") in (prefix, race.get("clone"))
+    return is_of(run, race) and run.may_train(race["prefix"], race.get("clone"))
 
 
 def _install_to_stop_with(race: Json, others: List[Run], env: Environment) -> Optional[Install]:
-    """DRFC stops whatever run.env names now, and any trainer whose prefix contains that one."""
+    """DRFC stops whatever run.env names now, and any trainer whose compose file has that text anywhere."""
     try:
         install = Install(race["config"], env) if race.get("config") else None
         if not install or install.unclean or install.run_id != race["run_id"]:
             return None
         if race.get("evaluation"):
             return install
-        bystanders = [run for run in others if run.having(TRAINER)]
-        at_risk = any(race["prefix"] in (run.prefix or race["prefix"]) for run in bystanders)
+        at_risk = any(run.having(TRAINER) for run in others)
         return None if at_risk or install.prefix != race["prefix"] else install
     except Refusal:
         return None

@@ -1,9 +1,10 @@
 """A DRFC folder with one of its run.env files: what they say, and how to call a dr- function there."""
 
+import copy
 import os
 import re
 import shlex
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Tuple
 
 from ..refusal import Refusal
 from ..wire import Json
@@ -73,9 +74,35 @@ class Install:
         self.custom_files = os.path.join(os.path.dirname(self.config) if named else folder, "custom_files")
         self.settings = self.settings_with({})
 
+    def by_file(self, changes: Dict[str, str]) -> List[Tuple[str, Dict[str, str]]]:
+        """Each key goes where it takes effect: run.env, unless only system.env sets it."""
+        own, shared = (envfile.evaluate([envfile.read(path)], {}) for path in (self.config, self.system))
+        to_system = {name: value for name, value in changes.items() if name in shared and name not in own}
+        to_own = {name: value for name, value in changes.items() if name not in to_system}
+        return [(self.system, to_system), (self.config, to_own)]
+
     def settings_with(self, changes: Dict[str, str]) -> envfile.Settings:
-        texts = [envfile.read(self.system), envfile.edited(envfile.read(self.config), changes)]
+        texts = [envfile.edited(envfile.read(path), part) for path, part in self.by_file(changes)]
         return envfile.evaluate(texts, self._given)
+
+    def after(self, changes: Dict[str, str]) -> "Install":
+        """As it would be once they were written."""
+        changed = copy.copy(self)
+        changed.settings = self.settings_with(changes)
+        return changed
+
+    def needed(self, changes: Dict[str, str]) -> Dict[str, str]:
+        """Those that must be written. A key that is right now may refer to one that changes."""
+        kept: Dict[str, str] = {}
+        while True:
+            settings = self.settings_with(kept)
+            wrong = {name for name in changes if name not in kept and settings.get(name) != changes[name]}
+            if not wrong:
+                return kept
+            kept = {name: value for name, value in changes.items() if name in kept or name in wrong}
+
+    def is_at(self, config: Optional[str]) -> bool:
+        return bool(config and os.path.realpath(config) == os.path.realpath(self.config))
 
     def get(self, name: str, default: str = "") -> str:
         value = self.settings.get(name, "")
@@ -123,11 +150,8 @@ class Install:
         }
 
     def write(self, changes: Dict[str, str]) -> None:
-        """Each key goes where it takes effect: run.env, unless only system.env sets it."""
-        own, shared = (envfile.evaluate([envfile.read(path)], {}) for path in (self.config, self.system))
-        to_system = {name: value for name, value in changes.items() if name in shared and name not in own}
-        envfile.write(self.system, to_system)
-        envfile.write(self.config, {name: value for name, value in changes.items() if name not in to_system})
+        for path, part in self.by_file(changes):
+            envfile.write(path, part)
         self.settings = self.settings_with({})
 
     def call(self, *calls: str, prefix: Optional[str] = None, config: Optional[str] = None) -> List[str]:

@@ -10,7 +10,7 @@ from ..launch import Launcher, host_lock
 from ..refusal import Refusal
 from ..store import JobFolder
 from ..wire import Json
-from . import custom_files, planning, programs
+from . import custom_files, history, planning, programs
 from .bucket import Bucket
 from .docker import Docker
 from .finder import FINDER
@@ -118,20 +118,18 @@ def _aim(request: Json, known: List[Json]) -> Json:
     else:
         install = planning.install_for(job, inherited)
     live = planning.occupant(install, known)
-    if job and (not live or live["job"] != job["id"]):
+    # Two env files may share a run id, and one must not take over the other's run.
+    foreign = live and live.get("config") and not install.is_at(live["config"])
+    if (live and foreign and live["prefix"] != install.prefix) or (
+        job and (not live or live["job"] != job["id"])
+    ):
         planning.check_vacant(install, known)
     if live:
         return {"install": install, "race": live, "job": live["job"], "live": True}
     if job and not request.get("as_configured"):
         return {"install": install, "race": job["drfc"], "job": job["id"], "live": False}
-    same = [
-        each["id"]
-        for each in known
-        if each.get("drfc")
-        and not each["drfc"].get("evaluation")
-        and (each["drfc"].get("config"), each["drfc"]["prefix"]) == (install.config, install.prefix)
-    ]
-    return {"install": install, "race": None, "job": next(iter(same), None), "live": False}
+    line = history.line_of(install, known)
+    return {"install": install, "race": None, "job": line[-1]["id"] if line else None, "live": False}
 
 
 def successor(request: Json, known: List[Json]) -> Json:

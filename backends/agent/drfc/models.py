@@ -71,6 +71,9 @@ class Models:
                 seen.append(prefix)
                 yield self.look(prefix)
         if len(seen) > 1:  # A model begun from scratch owes nothing to those numbered below it.
-            for prefix in prefixes.earlier(seen[-1], self.family(seen[-1])):
+            used = self.family(seen[-1])
+            # DRFC's increment turns its default name, rl-deepracer-sagemaker, into rl-deepracer-1.
+            default = {prefixes.split(seen[-1])[0] + "-sagemaker"} & used
+            for prefix in [*prefixes.earlier(seen[-1], used), *default]:
                 if prefix not in seen:
                     yield self.look(prefix)

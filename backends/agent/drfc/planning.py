@@ -6,7 +6,7 @@ from typing import Dict, List, Optional, Tuple
 
 from ..refusal import Refusal
 from ..wire import Json
-from . import custom_files, old_boot, prefixes
+from . import custom_files, history, old_boot, prefixes
 from .bucket import Bucket
 from .docker import Docker, is_of
 from .finder import job_name, sight
@@ -40,7 +40,9 @@ def occupant(install: Install, known: List[Json], evaluation: bool = False) -> O
     race = dict(place, **{name: value for name, value in seen.race.items() if value})
     if seen.race["prefix"] not in ("", install.prefix):
         race["pretrained"] = seen.race.get("pretrained")
-    own = {name: place[name] for name in ("folder", "config", "run_id")}
+    named = seen.race.get("config") and Install(seen.race["config"]).prefix == race["prefix"]
+    home = race if named and race["prefix"] != install.prefix else place
+    own = {name: home[name] for name in ("folder", "config", "run_id")}
     return dict(race, job=seen.id, name=race["prefix"], **own)
 
 
@@ -60,8 +62,13 @@ def _settings(request: Json) -> Dict[str, str]:
     return {key: str(request[name]) for name, key in SETTINGS.items() if request.get(name) is not None}
 
 
-def _kind(install: Install, request: Json) -> str:
-    kind = (request.get("checkpoint") or install.get(CHECKPOINT, "last")).lower()
+def _chosen(request: Json) -> str:
+    given: str = request.get("pretrained") or ""
+    return given.rstrip("/") or given
+
+
+def _kind(install: Install, request: Json, known: List[Json]) -> str:
+    kind = (request.get("checkpoint") or history.wanted_kind(install, known)).lower()
     if kind not in KINDS:
         raise Refusal(
             "a DeepRacer model has no checkpoint {!r}".format(kind), "give --checkpoint last or best"
@@ -106,20 +113,23 @@ def as_launch(race: Json, name: str, request: Json, known: List[Json], **more: o
 def _launch(
     install: Install, request: Json, known: List[Json], changes: Dict[str, str], upload: bool
 ) -> Json:
-    changes = {key: value for key, value in changes.items() if install.settings.get(key) != value}
-    after = Install(install.config, install.env)
-    after.settings = install.settings_with(changes)
+    changes = install.needed(changes)
+    after = install.after(changes)
     # Some keep the three files only in the bucket, and DRFC checks that they are there.
     upload = upload and any(os.path.exists(custom_files.path_of(after, name)) for name in custom_files.KEYS)
     if upload:
         custom_files.check(after, request.get("files"))
     race: Json = dict(after.describe(), upload=upload)
+    if after.parent:
+        wanted = request.get("checkpoint") or history.wanted_kind(install, known)
+        race.update(kind=after.get(CHECKPOINT, "last").lower(), wanted_kind=wanted.lower())
     if race["workers"] < 1:
         raise Refusal("a run needs at least one worker", "give --workers 1 or more")
     steps = ["save " + custom_files.path_of(after, name) for name in request.get("files") or ()]
-    if changes:
-        pairs = " ".join("{}={}".format(*pair) for pair in changes.items())
-        steps.append("set {} in {}".format(pairs, os.path.relpath(install.config, install.folder)))
+    for path, part in install.by_file(changes):
+        if part:
+            pairs = " ".join("{}={}".format(*pair) for pair in part.items())
+            steps.append("set {} in {}".format(pairs, os.path.relpath(path, install.folder)))
     steps.append("source {}/bin/activate.sh".format(shlex.quote(install.folder)))
     steps += ["dr-upload-custom-files"] * upload
     steps += ["dr-start-training -q", "wait for the containers and a first episode"]
@@ -156,14 +166,17 @@ def launch(request: Json, known: List[Json]) -> Json:
         raise Refusal(
             "DRFC will not start {}, since {} exists".format(prefix, models.bucket.url(clash)), free
         )
-    parent = request.get("pretrained") or install.parent
+    parent = _chosen(request) or install.parent
     if parent == NO_PARENT:
         parent, changes[PRETRAINED] = None, "False"
     checkpoint = None
     if parent:
         prefixes.check(parent)
         model = models.look(parent)
-        checkpoint = model.checkpoints.get(_kind(install, request))
+        wanted, written = _kind(install, request, known), install.get(CHECKPOINT, "last").lower()
+        if wanted != written and wanted in model.checkpoints:
+            changes[CHECKPOINT] = wanted
+        checkpoint = model.checkpoints.get(changes.get(CHECKPOINT, written))
         if not checkpoint:
             raise Refusal(
                 "{} cannot start from {}: {}".format(
@@ -176,12 +189,10 @@ def launch(request: Json, known: List[Json]) -> Json:
 
 
 def _lineage(install: Install, race: Optional[Json], known: List[Json]) -> List[str]:
+    line = [] if race else [job["drfc"]["prefix"] for job in history.line_of(install, known)]
     race = race or {"prefix": install.prefix, "pretrained": install.parent}
-    races = [job["drfc"] for job in sorted(known, key=lambda job: job["started"] or 0) if job.get("drfc")]
     parents = {
-        each["prefix"]: each.get("pretrained")
-        for each in races
-        if each.get("bucket") == install.get(BUCKET) and not each.get("evaluation")
+        job["drfc"]["prefix"]: job["drfc"].get("pretrained") for job in history.trainings(install, known)
     }
     lineage = [each for each in (race["prefix"], race.get("pretrained")) if each]
     while lineage[1:] and parents.get(lineage[-1]) and parents[lineage[-1]] not in lineage:
@@ -190,7 +201,51 @@ def _lineage(install: Install, race: Optional[Json], known: List[Json]) -> List[
         raise Refusal(
             "{} has no usable {}".format(install.config, PREFIX), "name the model with --pretrained"
         )
-    return lineage
+    return [each for each in reversed(line) if each != install.prefix] + lineage
+
+
+def check_bucket(install: Install, race: Json, hint: str = "") -> None:
+    """The same prefix in another bucket is another model."""
+    if race.get("bucket") and race["bucket"] != install.get(BUCKET):
+        raise Refusal(
+            "{} is in s3://{}, but DRFC now uses s3://{}".format(
+                race["prefix"], race["bucket"], install.get(BUCKET)
+            ),
+            "set {} back{}".format(BUCKET, hint),
+        )
+
+
+def _course(
+    install: Install, race: Json, request: Json, known: List[Json]
+) -> Tuple[Dict[str, str], List[str]]:
+    """The job's own track and race type, if run.env has since been used for another run."""
+    later = history.since(race["prefix"], install, known)
+    reused = any(install.is_at(job["drfc"].get("config")) for job in later)
+    reused = reused or race["prefix"] not in (install.prefix, install.parent)
+    changes, warnings = {}, []
+    for name in ("track", "race_type"):
+        own, now = race.get(name), install.get(SETTINGS[name])
+        if own and own != now and not request.get(name):
+            if reused:
+                changes[SETTINGS[name]] = own
+            warnings.append(
+                "{} ran with {}, and {} now has {}. This uses {}; --{} chooses.".format(
+                    race["prefix"],
+                    own,
+                    os.path.basename(install.config),
+                    now or "none",
+                    own if reused else "that",
+                    name.replace("_", "-"),
+                )
+            )
+    return changes, warnings
+
+
+def _missing_files(install: Install, bucket: Bucket) -> List[str]:
+    keys = [custom_files.key_of(install, name) for name in custom_files.KEYS]
+    listed = {key.rpartition("/")[0] for key in keys}
+    stored = {folder + "/" + name for folder in listed for name in bucket.names(folder + "/")}
+    return [key for key in keys if key not in stored]
 
 
 def _newest(models: Models, lineage: List[str]) -> Tuple[Optional[Model], List[str]]:
@@ -205,7 +260,9 @@ def _newest(models: Models, lineage: List[str]) -> Tuple[Optional[Model], List[s
 def increment(install: Install, race: Optional[Json], request: Json, known: List[Json]) -> Json:
     """`race` is the run to continue; with none, it is whatever run.env names."""
     models = Models(Bucket(install))
-    chosen = [request["pretrained"]] if request.get("pretrained") else []
+    chosen = [_chosen(request)] if _chosen(request) else []
+    if race and not chosen:
+        check_bucket(install, race, ", or name a model in this bucket with --pretrained")
     lineage = chosen if chosen and not (race or install.prefix) else _lineage(install, race, known)
     model, skipped = _newest(models, chosen or lineage)
     # Only a model that was begun from nothing, and cut off before its first save, may begin again.
@@ -223,11 +280,19 @@ def increment(install: Install, race: Optional[Json], request: Json, known: List
         free = prefixes.next_free(prefix, models.family(prefix))
         raise Refusal("{} is in use".format(models.bucket.url(prefix)), "call this one " + free)
     warnings = ["Skipped " + each + "." for each in skipped[:5]]
-    changes = dict(_settings(request), **{PREFIX: prefix, PRETRAINED: str(model is not None)})
+    if not (race or chosen) and head != install.prefix and install.prefix:
+        warnings.append(
+            "{0} names {1}, which has since been continued as {2}. To go back, add --pretrained {1}.".format(
+                os.path.basename(install.config), install.prefix, head
+            )
+        )
+    changes, remarks = _course(install, race, request, known) if race else ({}, [])
+    warnings += remarks
+    changes.update(_settings(request), **{PREFIX: prefix, PRETRAINED: str(model is not None)})
     checkpoint = None
     if model:
         prefixes.check(model.prefix)
-        wanted = "last" if request.get("automatic") else _kind(install, request)
+        wanted = "last" if request.get("automatic") else _kind(install, request, known)
         kind = wanted if wanted in model.checkpoints else next(iter(model.checkpoints))
         if kind != wanted:
             warnings.append(
@@ -240,14 +305,21 @@ def increment(install: Install, race: Optional[Json], request: Json, known: List
     if later and not chosen:
         newest = max(later, key=prefixes.split)
         warnings.append("The bucket also has {0}. To continue that, add --pretrained {0}.".format(newest))
-    keys = [custom_files.key_of(install, name) for name in custom_files.KEYS]
-    listed = {key.rpartition("/")[0] for key in keys}
-    stored = {folder + "/" + name for folder in listed for name in models.bucket.names(folder + "/")}
-    missing = [key for key in keys if key not in stored]
+    missing = _missing_files(install.after(changes), models.bucket)
     upload = bool(request.get("upload") or request.get("files") or missing)
     successor = _launch(install, dict(request, name=None), known, changes, upload)
     if missing and not successor["drfc"]["upload"]:
-        warnings.append("The bucket lacks {}, without which DRFC will not start.".format(missing[0]))
+        raise Refusal(
+            "DRFC cannot start without {}".format(models.bucket.url(missing[0])),
+            "put the three custom files in " + install.custom_files,
+        )
+    uploaders = [job for job in history.since(head, install, known) if job["drfc"].get("upload")]
+    if uploaders and not (request.get("upload") or request.get("files")):
+        warnings.append(
+            "{} has uploaded custom files since {} started, so its reward and actions may differ.".format(
+                uploaders[-1]["name"], head
+            )
+        )
     return dict(
         successor,
         parent=model and model.prefix,
@@ -261,6 +333,7 @@ def evaluation(job: Json, request: Json, known: List[Json]) -> Json:
     race = job["drfc"]
     install = install_for(job)
     check_vacant(install, known, evaluation=True)
+    check_bucket(install, race)
     if install.experiment and install.prefix != race["prefix"]:
         raise Refusal("the experiment has moved on to {}".format(install.prefix), "evaluate that one")
     model = Models(Bucket(install)).look(race["prefix"])

@@ -34,8 +34,8 @@ def _named_by(docker: Docker, run: Run) -> Iterator[str]:
         yield from (folder_above(path) or "" for path in paths if path and os.path.isabs(path))
 
 
-def install_of(docker: Docker, run: Run) -> Optional[Install]:
-    """One that names the run's prefix, or else one with its run id."""
+def installs_of(docker: Docker, run: Run) -> List[Install]:
+    """Those that it could have been started from."""
     matches: List[Install] = []
     for folder in dict.fromkeys([*_named_by(docker, run), *likely_folders()]):
         if not folder or not is_folder(folder):
@@ -47,5 +47,11 @@ def install_of(docker: Docker, run: Run) -> Optional[Install]:
                 is_run_env = install.prefix and not re.search(r"/(?:system|worker-\d+)\.env\Z", path)
                 if is_run_env and is_of(run, dict(install.describe(), evaluation=run.evaluation)):
                     matches.append(install)
+    return matches
+
+
+def install_of(docker: Docker, run: Run) -> Optional[Install]:
+    """One that names the run's prefix, or else one with its run id."""
+    matches = installs_of(docker, run)
     matches.sort(key=lambda install: (install.prefix != run.prefix, install.parent != run.prefix))
     return matches[0] if matches else None

@@ -102,6 +102,8 @@ class Engine:
         folder = self.root / "sagemaker" / project
         folder.mkdir(parents=True)
         variables = [f'SM_HPS={{"s3_prefix": "{settings["MODEL_S3_PREFIX"]}"}}']
+        if key := self.control("prefix_key"):
+            variables = [f"{key}={settings['MODEL_S3_PREFIX']}"]
         variables += [f"RUN_ID={settings['RUN_ID']}"] if "RUN_ID" in settings else []
         lines = ["services:", f"  {service}:", "    environment:", *(f"    - {each}" for each in variables)]
         (folder / "docker-compose.yaml").write_text("\n".join(lines) + "\n")
