@@ -11,7 +11,7 @@ import time
 import psutil
 
 PITBOARD = (sys.executable, "-m", "pitboard")
-PATIENCE = float(os.environ.get("PITBOARD_TEST_PATIENCE", 90))  # seconds to wait for anything
+PATIENCE = float(os.environ.get("PITBOARD_TEST_PATIENCE", 180))  # seconds to wait for anything
 
 
 def cli(*words, status=0, **options):

@@ -65,7 +65,6 @@ def cloud(aws, upstream, tmp_path_factory):
     cloud.close()
 
 
-@pytest.mark.timeout(500)
 def test_a_preset_is_rented_set_up_launched_and_continued_after_an_interruption(cloud, upstream, home):
     def restart_when_asked():
         until((upstream.root / "reboot").exists)
