@@ -4,6 +4,7 @@ import contextlib
 import getpass
 import os
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -118,21 +119,23 @@ class Sshd:
         return (self.folder / "log").read_text()
 
     def sessions(self):
-        return [
-            each
-            for each in psutil.Process(self.process.pid).children(recursive=True)
-            if "sshd" in each.name()
-        ]
+        found = []
+        for each in psutil.Process(self.process.pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found += [each] if "sshd" in each.name() else []
+        return found
 
     def cut_links(self):
         for session in self.sessions():
-            session.kill()
+            with contextlib.suppress(psutil.NoSuchProcess):
+                session.kill()
 
     def stop(self):
         if self.process:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                self.cut_links()
-            self.process.terminate()
+            # The listener is paused first, or a client could come back between the cut and the stop.
+            self.process.send_signal(signal.SIGSTOP)
+            self.cut_links()
+            self.process.kill()
             self.process.wait()
             self.process = None
 
