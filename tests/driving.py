@@ -38,10 +38,13 @@ def job_named(name, *flags):
 
 def until(condition, what=lambda: "", patience=PATIENCE):
     deadline = time.monotonic() + patience
-    while not (result := condition()):
+    while True:
+        asked = time.monotonic()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, f"gave up waiting\n{what()}"
-        time.sleep(0.05)
-    return result
+        # A condition that starts pitboard would otherwise take a core from what it waits for.
+        time.sleep(min(max(0.05, (time.monotonic() - asked) / 2), 1))
 
 
 async def soon(condition, what=lambda: "", patience=PATIENCE):

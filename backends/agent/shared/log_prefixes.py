@@ -1,15 +1,15 @@
 """Reads the prefixes that launchers, containers and loggers put in front of a log's lines."""
 
+import functools
 import re
-from typing import NamedTuple, Optional, Tuple
+from typing import NamedTuple, Optional, Pattern, Tuple
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _LEVEL = r"(?:DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL|FATAL)"
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH = "|".join(MONTHS)
 _OWN_WORDS = r"(?!(?i:epoch|ep\d|step|iter|batch|train(?!er)|val|eval|test|dev\b|loss\b|acc(?:uracy)?\b))"
-PREFIX = re.compile(
-    rf"""(?:
+_PREFIX = rf"""(?:
       \ ?\[?(?P<iso>\d{{4}}[-/]\d\d[-/]\d\d[T\ _]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?)(?:\ UTC)?\]?:?
     | \[@(?P<at>[\w@.-]{{1,120}})\]
     | \[(?P<rank>(?i:rank)[\ _]?\d{{1,6}})\]:?
@@ -31,9 +31,7 @@ PREFIX = re.compile(
     | (?P<host>(?:node|worker|host|ip)[\w.-]{{0,40}}\d|\d{{1,3}}(?:\.\d{{1,3}}){{3}}):(?=\ |$)
     | \ {{0,3}}(?P<task>\d{{1,4}}):(?=\ |$)
     | \[{_OWN_WORDS}(?P<tag>[A-Za-z_][A-Za-z_.]{{0,60}})(?::\d+)?\]:?
-    )[\ \t]?""",
-    re.VERBOSE,
-)
+    )[\ \t]?"""
 _DIGITS = re.compile(r"\d+")
 
 
@@ -47,11 +45,18 @@ class Prefixes(NamedTuple):
     stamp: Optional[Tuple[str, str]]  # its kind and its text
 
 
+@functools.lru_cache(maxsize=None)
+def prefix_pattern() -> Pattern[str]:
+    """Slow to compile, and most commands read no log."""
+    return re.compile(_PREFIX, re.VERBOSE)
+
+
 def prefixes_of(text: str) -> Prefixes:
     at, level, source, tag = 0, "", "", ""
     said = rank = stamp = None
+    prefix = prefix_pattern()
     for _ in range(10):
-        found = PREFIX.match(text, at)
+        found = prefix.match(text, at)
         if not found:
             break
         kind = found.lastgroup

@@ -3,7 +3,7 @@
 import re
 from typing import Optional
 
-from ..log_prefixes import PREFIX, prefixes_of
+from ..log_prefixes import prefix_pattern, prefixes_of
 
 WIDTH = 4096  # characters of a line that patterns see, which bounds their cost
 _END = 300  # of a longer one, since a launcher's verdict comes after the command that it quotes
@@ -61,9 +61,9 @@ def _after_a_bar(text: str) -> Optional[str]:
     """What was printed after a bar's last frame, or after another unfinished line, if any."""
     start = max((bar.end() for bar in _BAR_END.finditer(text)), default=0)
     opening = _GLUED_OPENING.search(text, start)
-    if opening and not (start and PREFIX.match(text, start)):
+    if opening and not (start and prefix_pattern().match(text, start)):
         start = opening.start()
     if not start or _AN_ERROR.search(text, 0, start):
         return None
     unpadded = text[start:].lstrip()  # A bar rubs out a longer frame with spaces.
-    return unpadded if PREFIX.match(unpadded) or _OPENS.match(unpadded) else text[start:]
+    return unpadded if prefix_pattern().match(unpadded) or _OPENS.match(unpadded) else text[start:]
