@@ -59,7 +59,10 @@ def test_the_plan_names_the_script_hides_its_secrets_and_warns_of_an_edit(home):
     assert plan["checkpoint"] == str(home / "elsewhere/checkpoint_000001") and not plan["warnings"]
     assert "run ppo.py --size 3 --depth 3 --api-key '****' as far as its trainer" in plan["steps"][-3]
     os.utime(home / "rl/ppo.py")
-    assert "Changed since ppo-1 was launched: ppo.py." in ask("export", "ppo-1", "--dry-run")["warnings"][0]
+    assert not ask("export", "ppo-1", "--dry-run")["warnings"]
+    (home / "rl/ppo.py").write_text(SAVING + "edited = True")
+    os.utime(home / "rl/ppo.py", (1, 1))  # as a restore from a backup leaves it
+    assert "Changed since ppo-1 ran: ppo.py." in ask("export", "ppo-1", "--dry-run")["warnings"][0]
     assert "run -m models as far" in ask("export", "ppo-1", "--dry-run", "--script=-m models")["steps"][-3]
     for typed, said in [("gone.py", "there is no gone.py"), ("'", "no Python file"), ("x", "no Python file")]:
         assert said in cli("export", "ppo-1", "--script", typed, status=1, text=True).stderr

@@ -128,8 +128,9 @@ class ExportTrainer(Trainer):
         command += ["--import-from=" + os.path.normpath(os.path.join(cwd, each)) for each in folders]
         command, script = sorted(set(command), key=command.index), asked.pop("script", None)
         if rllib_layout.is_old(checkpoint):
-            more, edits = old_api.flags(checkpoint, ray.get("trials", ()), script, arguments, record, cwd)
-            command, warnings = command + more, warnings + edits
+            command += old_api.flags(checkpoint, ray.get("trials", ()), script, arguments, cwd)
+            if source and not script and cwd == record["cwd"] and old_api.script_of(arguments):
+                warnings += old_api.about_edits(source, record["name"])
         elif script:
             raise Refusal("only a checkpoint of RLlib's old API needs its script", "leave out --script")
         return {

@@ -3,12 +3,13 @@
 import os
 import re
 import shlex
-from typing import List, Optional, Sequence, Tuple
+from typing import List, Optional, Sequence
 
-from ...checkpoints.script import Script
-from ...protocol.record import Record
+from ...core.job_files import CODE
+from ...core.store import JobFolder
 from ...shared.refusal import Refusal
 from ...shells import syntax
+from ...source import recording
 
 _PYTHON = re.compile(r"(?:^|/)python[\d.]*$")
 _ACTIVATES = re.compile(r"(?:source|\.|workon|(?:conda|mamba|micromamba|pyenv) activate) ")
@@ -49,22 +50,26 @@ def _typed(text: str, cwd: str) -> List[str]:
     return words
 
 
-def _edited(script: List[str], record: Record) -> List[str]:
-    files = Script(["python", *script[: 2 if script[0] == "-m" else 1]], record["cwd"]).files
-    names = [os.path.basename(path) for path in files if os.path.getmtime(path) > record["created"]]
-    said = (
-        "Changed since {} was launched: {}. The model is built from the source as it is now, and "
-        "if its forward pass differs, so will its actions; --cwd names a folder with the earlier source."
-    )
-    return [said.format(record["name"], ", ".join(names))] if names else []
+def about_edits(job: JobFolder, name: str) -> List[str]:
+    """A warning, unless the source is known to be as the job ran it."""
+    code = job.read(CODE).get("code")
+    edits = recording.edits_since(code or {})
+    if code and not edits:
+        return []
+    said = "Changed since {} ran: {}." if code else "The source of {} was not recorded."
+    return [
+        said.format(name, recording.listed(edits))
+        + " The model is built from the source as it is now, and if its forward pass differs, so will its "
+        "actions; --cwd names a folder with the earlier source"
+        + (", which `pitboard code` gives back." if code else ".")
+    ]
 
 
 def flags(
-    checkpoint: str, trials: Sequence[str], typed: Optional[str], command: List[str], record: Record, cwd: str
-) -> Tuple[List[str], List[str]]:
-    """For the end of the exporter's command, and warnings."""
+    checkpoint: str, trials: Sequence[str], typed: Optional[str], command: List[str], cwd: str
+) -> List[str]:
+    """For the end of the exporter's command."""
     script = _typed(typed, cwd) if typed else script_of(command)
     inside = any(checkpoint.startswith(os.path.join(trial, "")) for trial in trials)
     words = ["--old", *("--trial=" + trial for trial in trials if not inside)]
-    is_its_own = script and not typed and cwd == record["cwd"]
-    return words + ["--script", *script] * bool(script), _edited(script, record) if is_its_own else []
+    return words + ["--script", *script] * bool(script)
