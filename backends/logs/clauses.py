@@ -30,6 +30,8 @@ _COMMA = re.compile(r"%?, ?|%? +")
 _LISTED = re.compile(
     r"((?:[\w@-]{1,30}(?: [\w@-]{1,30})?, ?){1,5}[\w@-]{1,30}(?: [\w@-]{1,30})?)[\s:=()\[\]]{1,9}$"
 )
+_ASIDE = re.compile(r" \(([A-Za-z]{2,20})\) ?[:=] ?$")
+_SHORT_LIST = re.compile(r"\d\.\d{1,20}(?:(?:, ?| +)\d\.\d{1,20}){1,3} {0,8}\]")
 _AT_CUT_OFFS = {"recall", "precision", "ndcg", "hit", "hits", "hr", "mrr"}
 _MOST_VALUES = 200
 
@@ -84,6 +86,14 @@ def clauses_of(text: str, counts: set[int]) -> Iterator[Clause]:
         if len(slashed) > 1 and (names := _slashed_names(text[ends[i] : span.start], len(slashed))):
             for name, each in zip(names, slashed, strict=True):
                 yield Clause(Phrase(name, True, name, phrase.start), each, before if each is span else "")
+        elif len(slashed) == 2 and goal_of(phrase.name) and not (whole or is_whole(text[slashed[1]])):
+            yield from (Clause(phrase, span, before), Clause(phrase, slashed[1], ""))
+        elif _MEAN.fullmatch(after) and (both := _with_second_name(phrase, before)) and values[i + 1 :]:
+            yield from (Clause(both[0], span, before), Clause(both[1], values[i + 1], ""))
+            skip = i + 2
+        elif goal_of(phrase.name) and (of_classes := _short_list(text, before, phrase, values[i : i + 5])):
+            yield from of_classes
+            skip = i + len(of_classes)
         elif not _is_value(text, span, phrase.name) or _is_of_classes(phrase, before, after):
             yield Clause(Phrase(""), span, before)
         elif len(slashed) == 2 and whole and is_accuracy(phrase.name) and is_whole(text[slashed[1]]):
@@ -110,6 +120,26 @@ def _listed(text: str, start: int, values: list[slice]) -> list[Clause]:
             Phrase(tidy(words), True, words, found.start(), " " in words), span, "" if i else text[start:end]
         )
         for i, (words, span) in enumerate(zip(said, spans, strict=True))
+    ]
+
+
+def _with_second_name(phrase: Phrase, before: str) -> tuple[Phrase, Phrase] | None:
+    """The two names of `accuracy (loss): 0.9 (0.3)`."""
+    aside = _ASIDE.search(before)
+    second = tidy(aside[1]) if aside else ""
+    first = phrase.name.removesuffix(f"_{second}")
+    if first == phrase.name or not (goal_of(first) and goal_of(second)):
+        return None
+    return phrase._replace(name=first), phrase._replace(name="_".join([*first.split("_")[:-1], second]))
+
+
+def _short_list(text: str, before: str, phrase: Phrase, values: list[slice]) -> list[Clause]:
+    """`IoU: [0.9, 0.4]` gives a score for each of a few classes."""
+    found = _SHORT_LIST.match(text, values[0].start) if before.rstrip().endswith("[") else None
+    if not found or goal_of(phrase.name) != "max" or not _AT_CUT_OFFS.isdisjoint(words_of(phrase.name)):
+        return []
+    return [
+        Clause(phrase, span, "" if i else before) for i, span in enumerate(values) if span.stop < found.end()
     ]
 
 

@@ -26,6 +26,10 @@ def _no_runs(number: int, count: int) -> None:
     pass
 
 
+def _no_sections(phase: str) -> None:
+    pass
+
+
 class LogState:
     def __init__(self, command: Sequence[str], max_points: int | None) -> None:
         self.command = tuple(command)
@@ -43,6 +47,7 @@ class LogState:
         self.metrics_node = b""
         self.worked_at = -1
         self.begin_run: Callable[[int, int], None] = _no_runs  # in a sweep: its number from 0, and how many
+        self.open_section: Callable[[str], None] = _no_sections  # What follows is about this phase.
         self._max_points = max_points
 
     def follow(self, listener: Listener, on: bool = True) -> None:
@@ -55,7 +60,7 @@ class LogState:
             self.warnings.setdefault(topic, text)
 
     def worked(self, line: Line, weight: float = 1.0) -> None:
-        if line.offset != self.worked_at:
+        if weight and line.offset != self.worked_at:
             self.worked_at = line.offset
             self.work += weight
             self.writers.note(line)
@@ -77,8 +82,7 @@ class LogState:
         """In a further fold or run, a value that happens to equal that of the one before is no repeat."""
         known = {track: y for name, y in values.items() if (track := self.tracks.get((owner, name, unit)))}
         if any(track.goes_back(x, y) for track, y in known.items()):
-            for track in known:
-                track.forget()
+            self.restart()
 
     def forget_unless_all_repeat(self, owner: str, values: Mapping[str, float], x: float, unit: str) -> None:
         """Beside a value that is new for this x, one that is not is a point too."""

@@ -33,12 +33,12 @@ _COUNT_FIRST = re.compile(
     re.VERBOSE,
 )
 _FRACTION = re.compile(
-    r"(?:^ *|[\[()|:,\]] {0,12}|(?<=\d) {1,12}|  |\t)(\d{1,12}) {0,8}/ {0,12}(\d{1,12})(?![\d/.])"
+    r"(?:^ *|[\[()|:,\]] {0,12}|[=>.]{4} |(?<=\d) {1,12}|  |\t)(\d{1,12}) {0,8}/ {0,12}(\d{1,12})(?![\d/.])"
 )
 _SCORED = re.compile(r"(?:%|acc\w{0,5}|correct|\.\d{1,20} ?\()[ :=(]{0,4}$")  # before the 93/100 of a score
 # [1, 2000] and [1/5][50/900], as the PyTorch tutorials write them
 _EPOCH_AND_STEP = re.compile(
-    r"\[ {0,4}(?P<epoch>\d{1,6})(?:/ {0,4}(?P<epochs>\d{1,6}))?(?:, ?|\] ?\[| : ) {0,8}"
+    r"(?<![=\[])(?<!\], )\[ {0,4}(?P<epoch>\d{1,6})(?:/ {0,4}(?P<epochs>\d{1,6}))?(?:, ?|\] ?\[| : ) {0,8}"
     r"(?P<step>\d{1,12})(?:/ {0,4}(?P<steps>\d{1,12}))?\]"
 )
 _STEP_AFTER_EPOCH = re.compile(r"(?:\] ?\[|, | ?\[) {0,8}(\d{1,12})\]")
@@ -48,7 +48,7 @@ _FIRST = re.compile(
 _BEST = re.compile(r"(?<![a-z])best(?![a-z])(?!\W{0,3}[a-z_ ]{0,24}\W{1,3}[\d.]{3,24}%? ?[,|;\t])")
 _WORDS_BEFORE = re.compile(r"(?:[a-z_]{1,20} ){1,4}$")
 _DECIMAL = re.compile(r"\d\.\d")
-_WHOLE_MEAN = re.compile(r"\b(?:avg|average) ?= ?-?\d")
+_WHOLE_MEAN = re.compile(r"\b(?:(?:avg|average) ?=|loss ?[:=]) ?-?\d")
 _OPENERS = {
     "", "train", "training", "starting", "start", "begin", "start of", "starting training", "running", "第",
     "start training", "current", "beginning", "now", "now training", "finished", "end of",

@@ -33,6 +33,8 @@ _NO_HEADING = re.compile(
     r"(?i)wandb|load|resum|sav|size|number|found|path|dir\b|creat|build|prepar|done|finish|complet|end\b|shape|split"
 )
 _TRAIN = re.compile(r"(?i)\W{0,8}train(?:ing)?\W{1,12}\d")
+_ALTERNATING = re.compile(r"(?:[A-Za-z][\w/@ ]{0,60},[-+.\d][-+.\de]{0,30}(?:, ?|$))++")
+_BEST_MARK = re.compile(r"(?i)^ {0,8}[\[(*]{1,3} ?(?:new )?best!? ?[\])*]{1,3}(?= (?:epoch|step|iter))")
 _DIGIT = re.compile(r"\d")
 _MOST_LAYOUTS = 2048
 _LONGEST_HEADING = 8  # words
@@ -138,11 +140,19 @@ def _heading(text: str) -> str | None:
     return find_phase(text) if short and not (_NO_HEADING.search(text) or _DUMP.search(text)) else None
 
 
+def _plainly(text: str) -> str:
+    """With every number where it was, but no mark of a best epoch, and signs for the commas of `a,1,b,2`."""
+    if _ALTERNATING.fullmatch(text):
+        return re.sub(r",(?=[-+.\d])", "=", text)
+    return _BEST_MARK.sub(lambda mark: " " * len(mark[0]), text)
+
+
 def message_in(text: str, alarming: bool = False) -> Layout:
     """Of any line. One that is `alarming` has the level of a warning or an error."""
     places = _Places(text)
     if not places.spans:
         return Layout(phase=_heading(text))
+    text = _plainly(text)
     counters = find_counters(text)
     counters = counters._replace(spans=tuple(None if places.of(s) is None else s for s in counters.spans)).on(
         text

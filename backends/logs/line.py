@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pitboard.backends.agent.shared.log_prefixes import MONTHS, prefixes_of
 
 WIDTH = 4096  # characters of a line that patterns see, which bounds their cost
+LONGEST = 1 << 19  # bytes; a longer line is read as several
 _HOLE = bytes(8)
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\a\x1b]*+(?:\a|\x1b\\)?|[(-/]?.?)|[\0-\x08\ufeff]")
@@ -133,7 +134,8 @@ def _loose_time(text: str) -> float | None:
     clock, day = _TIME.search(text), _DAY.search(text)
     if not clock:
         return None
-    seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
+    hour = int(clock[1]) % 12 + 12 * text.endswith("PM") if text.endswith("M") else int(clock[1])
+    seconds = hour * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
     if not day:
         return TimeOfDay(seconds)
     month = MONTHS.index(day[1]) + 1 if day[1] else int(day[2])

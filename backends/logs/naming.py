@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from operator import lt, ne
 from typing import NamedTuple
 
 from pitboard.backends.logs.collected import VARIANT
@@ -15,14 +16,17 @@ from pitboard.backends.logs.vocabulary import (
     goal_of,
     held_out,
     is_accuracy,
+    is_ambiguous,
     is_bare_phase,
     is_loss,
+    kind_of,
     prominence,
     standing,
 )
 from pitboard.backends.model.curves import Series
 
 Key = tuple[str, str, str]  # the format, the name that it gave, and the unit
+_SAMPLE = 200  # points
 
 
 class Shown(NamedTuple):
@@ -57,7 +61,8 @@ def _real(tracks: Mapping[Key, Track]) -> Iterator[tuple[Key, Track]]:
     variants: dict[Key, list[Track]] = {}
     for (owner, name, unit), track in tracks.items():
         doubtful = track.points < 3 or not (track.goal and track.varies)
-        if track.shown and (track.counted or not doubtful or track.last_offset > began):
+        in_the_run = track.counted or not doubtful or track.last_offset > began
+        if track.shown and in_the_run and (track.goal or not _is_bookkeeping(name, track)):
             variants.setdefault((owner, name.partition(VARIANT)[0], unit), []).append(track)
     for key, alike in variants.items():
         main, *others = sorted(alike, key=lambda track: (track.points < 2, track.interim, not track.counted))
@@ -67,6 +72,16 @@ def _real(tracks: Mapping[Key, Track]) -> Iterator[tuple[Key, Track]]:
                 yield key, other
 
 
+def _is_bookkeeping(name: str, track: Track) -> bool:
+    """A name of unknown meaning that only counts up, or a setting that each run in the log prints again."""
+    early = track.y[:_SAMPLE].tolist()
+    if track.trusted or len(early) < 4:
+        return False
+    counts_up = all(y.is_integer() for y in early) and all(map(lt, early, early[1:]))
+    steady = not track.counted and 4 * sum(map(ne, early, early[1:])) < len(early)
+    return kind_of(name) != "gauge" and (counts_up or steady)
+
+
 def headline(shown: Mapping[str, Shown], owner: str, favourites: Sequence[str]) -> str | None:
     """A format's favourite, unless that is a loss and the log has something that says more."""
     ranks = {name: _rank(each, shown.values()) for name, each in shown.items()}
@@ -74,7 +89,7 @@ def headline(shown: Mapping[str, Shown], owner: str, favourites: Sequence[str]) 
     for favourite in favourites:
         for name, each in shown.items():
             if (each.owner, each.name) == (owner, favourite):
-                return best if best and is_loss(favourite) and ranks[best][1] > ranks[name][1] else name
+                return best if best and is_loss(favourite) and ranks[best][:2] > ranks[name][:2] else name
     return best
 
 
@@ -95,14 +110,22 @@ def _rank(one: Shown, every: Collection[Shown]) -> tuple[int, ...]:
         _standing(one, every),
         moves,
         held_out(name),
+        track.unit == "episode",
         first,
         before_test,
         not track.interim,
         *finer,
         track.points > 1,
+        not any(_takes_over(each, one) for each in curves),
         summary,
         mean,
     )
+
+
+def _takes_over(later: Shown, one: Shown) -> bool:
+    """Whether it is the same measure in a later part of the log, as after the script was edited."""
+    alike = (later.owner, later.name, later.track.unit) == (one.owner, one.name, one.track.unit)
+    return alike and later.track.first_offset > one.track.last_offset and later.track.counted
 
 
 def _standing(one: Shown, every: Collection[Shown]) -> int:
@@ -112,7 +135,7 @@ def _standing(one: Shown, every: Collection[Shown]) -> int:
         if goal == "min":
             return HELD_OUT_LOSS if held_out(name) else TRAINING_LOSS
         if not held_out(name):
-            return TRAINING_SCORE
+            return LIKELY_SCORE if name == "metric" else TRAINING_SCORE
         if is_bare_phase(name):
             return HELD_OUT_SCORE
         # What rises may as well be a term of the loss that gets worse.
@@ -121,11 +144,15 @@ def _standing(one: Shown, every: Collection[Shown]) -> int:
     if is_accuracy(name) and not held_out(name):
         losses = [each for each in every if is_loss(each.name)]
         training = [each.track for each in losses if not held_out(each.name)]
-        as_often = track.tied and any(loss.points == track.points for loss in training)
+        as_often = track.tied and any(
+            abs(loss.points - track.points) <= track.points / 50 for loss in training
+        )
         beside = any(loss.last_offset == track.last_offset for loss in training)
         apart = any(held_out(each.name) and each.track.last_offset != track.last_offset for each in losses)
         if as_often or (beside and apart):
             return TRAINING_SCORE
+    if is_ambiguous(name) and not track.counted and all(y.is_integer() for y in track.y[:_SAMPLE]):
+        return TRAINING_SCORE  # a tally
     results = [each.track for each in every if track.interim and each.name == name.partition("_")[2]]
     after = [each for each in results if each.split == "held" and each.first_offset > track.first_offset]
     if any(result.points <= 2 * track.points + 1 for result in after):

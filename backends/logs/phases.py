@@ -24,10 +24,11 @@ _PHASE = re.compile(
 )
 _TRAILING_PHASE = re.compile(r"%? ?[(\[]([A-Za-z]{2,10})(?:\)|\](?! ?[A-Za-z]))")
 _RECALLED = re.compile(
-    r"(?<![\w/])(?:best|improv(?:ed?|ing|ement)|decreased|increased|saving(?! dict)|saved|previous"
+    r"(?<![\w/])(?:best|better|improv(?:ed?|ing|ement)|decreased|increased|saving(?! dict)|saved|previous"
     r"|early.?stop(?:ping|ped)?)(?:_(?:epoch|step|iter))?(?![\w/])"
 )
 _LATE_PHASE = re.compile(r"^%? (?:on|in|for) |\b(?:mode|phase|split|stage)\W{1,4}\w")
+_EPISODE = re.compile(r"(?i)\bepisode|\b[pv]_?loss")
 _BESIDE_F = ("p", "r", "precision", "recall")
 
 
@@ -67,7 +68,7 @@ class _LineSoFar:
         name, whole = clause.phrase.name, is_whole(text[clause.span])
         self._latest = name or self._latest
         heading = clause.before
-        if name and not (whole and kind_of(name) in ("ignored", "setting")):
+        if name and not (whole and (kind_of(name) in ("ignored", "setting") or _is_tag(name))):
             heading = heading[: max(heading.rfind(clause.phrase.words.partition(" ")[0]), 0)]
         if _RECALLED.search(in_english(heading.lower())):
             # With a value of its own, the word covers no more, unless it opens the line as `Best epoch: 3`.
@@ -95,6 +96,8 @@ class _LineSoFar:
             return f"{name}_{self._measure}"
         if name == "f" and any(each.rpartition("_")[2] in _BESIDE_F for each in self.names):
             return "f1"
+        if name == "r" and "p" not in self.names and _EPISODE.search(text):
+            return "reward"
         if is_loss(self._measure) and 0 < len(name) < 12 and kind_of(name) == "unknown":
             return f"{self._measure}_{name}"
         return name
@@ -102,8 +105,11 @@ class _LineSoFar:
     def _with_phase(self, name: str, clause: Clause, whole: bool) -> str:
         phase = self._phase
         if not goal_of(name):
+            if not whole and clause.phrase.spaced and phase_of(name):
+                self._phase, self._spoken, self._tagged = phase_of(name), True, False
             unknown = name and kind_of(name) == "unknown" and not (whole or phase_of(name))
-            return f"{phase}_{name}" if unknown and self._tagged and phase != "train" else name
+            covered = self._tagged or (phase and name in self.names)
+            return f"{phase}_{name}" if unknown and covered and phase != "train" else name
         if own := phase_of(name) or phase_of(clause.phrase.words):
             self._phase, self._spoken, self._tagged = own, clause.phrase.spaced, False
             return name if phase_of(name) else f"{own}_{name}"
@@ -116,6 +122,11 @@ class _LineSoFar:
             is_loss(name) or is_accuracy(name) or sum(each.startswith("train") for each in self.names) > 1
         )
         return f"train_{name}" if covered and not self._tagged else name
+
+
+def _is_tag(name: str) -> bool:
+    """Whether it is the `Test summary` of `Test summary: 3 loss 0.3`, before a count."""
+    return phase_of(name) is not None and not goal_of(name)
 
 
 def _opens_a_list(name: str) -> bool:

@@ -8,6 +8,7 @@ from pitboard.backends.logs.vocabulary import (
     PHASES,
     goal_of,
     is_bare_phase,
+    is_spread,
     kind_of,
     phase_of,
     tidy,
@@ -73,7 +74,7 @@ def before_value(text: str, masked: str, start: int, end: int) -> Phrase:
     tail = masked[stop:end].replace("->", "=").replace("=>", "=")
     if (tail.strip() in (">", ">=") and tail[0] == " ") or ">=" in tail:  # a threshold
         return Phrase("")
-    signed = any(sign in tail for sign in "=:：≈→为是")
+    signed = bool(wrapper) or any(sign in tail for sign in "=:：≈→为是")
     if "|" in tail or "│" in tail:
         signed = False
     elif tail.count("[") and not signed and start and stop == start:
@@ -135,6 +136,8 @@ def _with_aside(words: str, aside: str) -> str:
 def _name(words: list[str], signed: bool) -> tuple[str, bool]:
     """The name, and whether a word joins it to the value."""
     lower = [word.lower() for word in words if any(map(str.isalnum, word))]
+    if words[-1:] == ["PER"]:  # the phoneme error rate
+        return tidy(" ".join(lower[-2:])), False
     said_is = bool(lower) and lower[-1] in _COPULAS
     parts: list[list[str]] = [[]]
     for word in lower:
@@ -159,7 +162,7 @@ def _name(words: list[str], signed: bool) -> tuple[str, bool]:
     earlier = [name for name in names[:at] if name and not _GENERIC.issuperset(name.split("_"))]
     later = [word for part in parts[at + 1 :] for word in part if word not in _GENERIC]
     # "time for the loss", "weight of the loss", "loss so far" and "loss fell to" give no point.
-    spoilt = [name for name in earlier if kind_of(name) in ("setting", "ignored")]
+    spoilt = [name for name in earlier if kind_of(name) in ("setting", "ignored") or is_spread(name)]
     moved = not {"to", "from", "by", "than", "not", "if", "until", "when"}.isdisjoint(lower[-3:])
     loose = names[-1] != metric and not (signed or said_is or lower[-1] == "at")
     if spoilt or moved or loose or len(lower) > _PROSE or len(later) > 3:

@@ -14,14 +14,13 @@ from pitboard.backends.agent.shared.progress import shows_progress
 from pitboard.backends.logs.collected import Listener, LogState
 from pitboard.backends.logs.failures.detect import FailureDetector
 from pitboard.backends.logs.formats import Format, discover
-from pitboard.backends.logs.line import WIDTH, Line, Lines
+from pitboard.backends.logs.line import LONGEST, WIDTH, Line, Lines
 from pitboard.backends.logs.naming import Shown, headline, shown_tracks
 from pitboard.backends.logs.patterns import Patterns
 from pitboard.backends.logs.sweep import Sweep
 from pitboard.backends.model.curves import Digest, Progress
 
 MAX_POINTS = 20_000
-_LONGEST = 1 << 19  # a longer line is read as several
 _MANY_LOOKS = 20_000  # for a cue in a shape, beyond which a pattern is worth compiling
 _HEADING = 40  # bytes of a shape
 _MAX_SHAPES = 20_000
@@ -58,19 +57,19 @@ class Reader:
 
     def feed(self, chunk: bytes) -> None:
         pending = self._pending
-        for start in range(0, len(chunk), _LONGEST):
-            piece = chunk[start : start + _LONGEST]
+        for start in range(0, len(chunk), LONGEST):
+            piece = chunk[start : start + LONGEST]
             pending += piece
-            if len(pending) < _LONGEST and b"\n" not in piece and b"\r" not in piece:
+            if len(pending) < LONGEST and b"\n" not in piece and b"\r" not in piece:
                 continue
             while True:
-                end = pending.rfind(b"\n", 0, _LONGEST) + 1
-                end = max(end, pending.rfind(b"\r", end, _LONGEST) + 1)
-                if not end and len(pending) < _LONGEST:
+                end = pending.rfind(b"\n", 0, LONGEST) + 1
+                end = max(end, pending.rfind(b"\r", end, LONGEST) + 1)
+                if not end and len(pending) < LONGEST:
                     break
                 self._too_long = self._too_long or (0 if end else self._number)
-                self._scan(bytes(pending[: end or _LONGEST]))
-                del pending[: end or _LONGEST]
+                self._scan(bytes(pending[: end or LONGEST]))
+                del pending[: end or LONGEST]
 
     def finish(self, flaw: str | None = None) -> None:
         """The input has ended, so a last line with no line end is whole, unless a flaw cut it short."""
@@ -98,7 +97,7 @@ class Reader:
         warnings = [*log.warnings.values(), *(text for found in used for text in found.warnings())]
         warnings += filter(None, [log.divergence.warning, *self._detector.warnings()])
         if self._too_long and not series:
-            warnings.append(f"line {self._too_long} is over {_LONGEST >> 10} KiB, so it was not read whole")
+            warnings.append(f"line {self._too_long} is over {LONGEST >> 10} KiB, so it was not read whole")
         facts = log.facts | self._sweep.facts()
         for found in used:
             facts.update(found.facts())
@@ -118,11 +117,18 @@ class Reader:
 
     def _main(self) -> Format | None:
         used = (found for found in self._formats if found.lines)
-        return max(used, key=lambda found: (not found.general, found.lines), default=None)
+        return max(used, key=lambda found: (not found.general, not found.stopgap, found.lines), default=None)
 
     def _shown(self) -> tuple[dict[str, Shown], str | None]:
         """The present run's series, and its headline."""
-        shown = shown_tracks(self._log.tracks, {found.name: found.order for found in self._formats})
+        order = {found.name: found.order for found in self._formats}
+        shown = shown_tracks(self._log.tracks, order)
+        stopgaps = {found.name for found in self._formats if found.stopgap}
+        if any(
+            each.track.goal and each.track.points > 1 and each.owner not in stopgaps
+            for each in shown.values()
+        ):
+            shown = shown_tracks({k: v for k, v in self._log.tracks.items() if k[0] not in stopgaps}, order)
         main = self._main()
         return shown, headline(shown, main.name, main.headline) if main else headline(shown, "", ())
 

@@ -41,14 +41,16 @@ def sort_pairs(
         return [], [pair for pair in scored if pair.signed and not (pair.whole or is_ambiguous(pair.name))]
     if not (counted or scored) and {"min", "max"} <= {pair.name for pair in pairs}:
         return [], []  # the range of some array
-    listed = len(pairs) == 1 and text.startswith((" ", "\t", '"', "'"))  # an item of a printed structure
+    # an item of a printed structure
+    listed = len(pairs) == 1 and (text.startswith((" ", "\t", '"', "'")) or text.endswith(","))
     training = counted and any(not (pair.whole and is_ambiguous(pair.name)) for pair in scored)
     sure: list[Pair] = []
     unsure: list[Pair] = []
     for pair, kind in zip(pairs, kinds, strict=True):
         decimal = not pair.whole
         if pair in scored:
-            doubtful = listed or pair.whole or settings or is_ambiguous(pair.name) or not goal_of(pair.name)
+            vague = (is_ambiguous(pair.name) and "mAP" not in text) or not goal_of(pair.name)
+            doubtful = listed or pair.whole or settings or vague
             (unsure if doubtful and not counted else sure).append(pair)
         elif kind == "gauge" and (pair.signed or decimal) and (counted or not listed):
             (sure if training else unsure).append(pair)
@@ -56,10 +58,12 @@ def sort_pairs(
             unsure.append(pair)  # such as weight_norm
         elif kind != "unknown" or 1e9 < pair.value < 3e9 or (listed and not counted):
             continue  # a number of that size is a time
+        elif pair.whole and is_bare_phase(pair.name):
+            continue  # a count of its steps or examples
         elif training and pair.signed and decimal:
             sure.append(pair)
         elif (pair.signed and (counted or decimal)) or (
-            decimal and (training or (counted and phase_of(pair.name)))
+            decimal and (training or (counted and phase_of(pair.name)) or counters.leads)
         ):
             unsure.append(pair)
     return sure, unsure
@@ -75,7 +79,7 @@ def splits_of(metrics: Sequence[Pair], counters: Counters) -> dict[str, Split]:
     """What the scores with no split in their names were measured on, by the company that they keep."""
     names = [pair.name for pair in metrics if goal_of(pair.name)]
     splits: dict[str, Split] = {}
-    lettered = _by_letter(names)
+    lettered = _by_letter(names) | _by_order(names, counters)
     for i, name in enumerate(names):
         if name in lettered:
             splits[name] = lettered[name]
@@ -88,6 +92,17 @@ def splits_of(metrics: Sequence[Pair], counters: Counters) -> dict[str, Split]:
             inner = is_accuracy(name) or counters.epoch is not None or counters.bare
             batch = counters.step is not None and inner
             splits[name] = "train" if batch or any(map(held_out, names[i:])) else "held"
+    return splits
+
+
+def _by_order(names: Sequence[str], counters: Counters) -> dict[str, Split]:
+    """Where an epoch's line gives a name twice, as in `loss 0.3/0.4`, training comes first."""
+    splits: dict[str, Split] = {}
+    of_an_epoch = counters.step is None or (counters.bare and counters.epoch is None)
+    if counters.counted and of_an_epoch and not any(map(phase_of, names)):
+        for name in names:
+            if f"{name}_2" in names and f"{name}_3" not in names and f"{name}_1" not in names:
+                splits |= {name: "train", f"{name}_2": "held"}
     return splits
 
 

@@ -7,18 +7,20 @@ from typing import NamedTuple
 
 from pitboard.backends.logs.collected import VARIANT, LogState
 from pitboard.backends.logs.counters import Counters
+from pitboard.backends.logs.line import Line
 from pitboard.backends.logs.phrases import is_unit
 from pitboard.backends.logs.tracks import Track
 from pitboard.backends.logs.vocabulary import goal_of
 
-_WORD = re.compile(r"[^\W\d_]{2,40}")
+_WORD = re.compile(r"[^\W\d_]{2,40}|^ ?\* ")
 _DATES = {
     "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec", "mon", "tue", "wed",
-    "thu", "fri", "sat", "sun", "am", "pm", "nan", "inf",
+    "thu", "fri", "sat", "sun", "am", "pm", "nan", "inf", "none",
 }  # fmt: skip
 _MOST_STATEMENTS = 4096
 _MOST_VARIANTS = 6
 _MOST_EARLY = 20  # points
+_LAG = 5.0  # seconds, by which one rank may print after another
 
 
 class Wording(NamedTuple):
@@ -46,6 +48,24 @@ class Statement:
     under: tuple[int, bool] | None = None  # the heading that it last came under
     trains: bool = False  # It comes again and again with no heading between, so headings are not about it.
     last: tuple[float | str, ...] = ()  # the counts in its latest line
+    first: float | None = None  # the x of its first
+    time: float | None = None  # the stamp of its latest
+    line: int = 0  # and that line's number
+    gap: int = 0  # lines since the one before that
+
+    def is_said_anew(self, line: Line, x: float, last: tuple[float | str, ...]) -> bool:
+        """Whether a count that has not gone on is another run's, even if its values are the same again.
+
+        A second rank or logger repeats a line at once. Another run begins later, or after other output.
+        """
+        time, before, gap, usual = line.time, self.time, line.number - self.line, self.gap
+        self.time, self.line, self.gap = time, line.number, gap
+        self.first = x if self.first is None else self.first
+        if line.source or not last or last[:1] < (x,):
+            return False
+        if time is not None and before is not None:
+            return time - before > _LAG
+        return last[:1] > (x,) and x <= self.first and gap > usual
 
     @property
     def held(self) -> bool:
@@ -134,5 +154,4 @@ def _continues(new: Wording, old: Wording, track: Track, x: float | None, y: flo
     if (new.opening, new.signed) != (old.opening, old.signed):
         return any(new.counts) and x is not None and x > track.x[-1]
     clashes = x == track.x[-1] and y != track.y[-1] and not track.tied
-    clashes = clashes or (x is not None and x < track.x[-1] and new.counts == (True, False))
     return not clashes and (any(new.counts) or new.names <= old.names or old.names <= new.names)

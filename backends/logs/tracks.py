@@ -201,7 +201,9 @@ class Track:
         finite = sorted(filter(math.isfinite, self.y[1:])) if self.goal_by_trend else []
         if not finite or not self.varies:
             return None
-        return "min" if finite[len(finite) // 2] < self.y[0] else "max"
+        usual = finite[len(finite) // 2]
+        start = max(self.y[: 1 + min(len(finite) // 10, 2)], key=lambda y: abs(y - usual))
+        return "min" if usual < start else "max"
 
     def _unsettled(self, void: tuple[int, ...]) -> Sequence[float]:
         ys, offsets = self.y[self._settled :], self._offsets[self._settled :]

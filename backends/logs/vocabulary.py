@@ -21,7 +21,10 @@ _ERRORS = {
     "minade", "minfde", "rmspe", "msle", "mpe", "wape", "mase", "fvd", "kid", "ter", "brier", "regret",
     "niqe", "mcd", "meanrank", "crps",
 }  # fmt: skip
-_REWARDS = {"reward", "rewards", "rew", "return", "returns", "ret", "win", "wins", "winrate", "successrate"}
+_REWARDS = {
+    "reward", "rewards", "rew", "return", "returns", "ret", "win", "wins", "winrate", "successrate",
+    "fitness", "utility", "payoff",
+}  # fmt: skip
 _ACCURACIES = {"acc", "accuracy", "accu", "accur", "accuracies", "acy", "top1", "top5", "correct"}
 # The first say more about a run than those that are printed beside them.
 _MAIN_SCORES = {
@@ -58,7 +61,7 @@ RISING = _REWARDS | _ACCURACIES | _MAIN_SCORES | _SIDE_SCORES | {
 AMBIGUOUS = {
     "error", "err", "cost", "map", "return", "returns", "ret", "score", "scores", "precision", "correct",
     "hit", "hits", "hr", "em", "ar", "ap", "oa", "las", "ari", "corr", "snr", "residual", "objective", "ctc",
-    "l1", "l2", "gan", "adv", "win", "wins", "ce",
+    "l1", "l2", "gan", "adv", "win", "wins", "ce", "utility",
 }  # fmt: skip
 _GAUGES = {
     "lr", "gnorm", "norm", "entropy", "kl", "kld", "mfu", "tps", "wps", "tflops", "throughput", "epsilon",
@@ -81,7 +84,7 @@ _IGNORED = {
     "iteration", "batch", "it", "ep", "episode", "round", "update", "idx", "index", "fold", "retry",
     "attempt", "created", "wall", "remaining", "timer", "run", "trial", "decreased", "increased",
     "improved", "adjusted", "dur", "hp", "highest", "lowest", "previous", "prev", "episodes", "largest",
-    "smallest",
+    "smallest", "timing", "datatime", "better",
 }  # fmt: skip
 _KINDS_OF_LOSS = {"id", "rank", "line", "code", "node", "dur", "duration"}  # as in id_loss
 _PER = {
@@ -106,6 +109,7 @@ PHASES = {
     **dict.fromkeys(("test", "testing", "tst", "te", "testset"), "test"),
 }
 _MEANS = {"mean", "avg", "average", "ave", "averaged", "overall", "total", "tot", "all", "macro", "running"}
+_UNNAMED = {"value", "metric", "performance", "perf"}
 _METRICS = FALLING | RISING
 _MODIFIERS = {*PHASES, *_MEANS, "best", "max", "min", "std", "ep", "epoch", "batch", "time", "episode", "num"}
 _KNOWN = _METRICS | _GAUGES | _SETTINGS | _IGNORED | _MODIFIERS | _SPREADS
@@ -128,13 +132,17 @@ _SHORT = [
         (r"p(?=@\d)", "prec"),
         (r"r(?:\^2|²)", "r2"),
         ("dice(?=coef|score)", "dice_"),
-        ("ep_r$", "ep_reward"),
+        ("(?:(?<=ep_)|(?<=avg_)|(?<=mean_)|(?<=total_))r$", "reward"),
+        (r"(?<=\d)d(?![a-z])", ""),  # 3D, and no discriminator
+        ("per$", "wer"),  # of phonemes
+        ("ac{1,2}ur{1,2}[ae]?n?c[ey](?![a-z])", "accuracy"),  # however it is spelt
         ("cross_?ent(?![a-z])", "crossentropy"),
         ("(?<=^)(?=(?:gen|generator|disc?|discriminator|critic|[dg]_(?:real|fake))$)", "loss_"),  # a GAN's
         ("l_(?=[a-z])", "loss_"),
         ("(?=(?:[gd]|cycle|idt)_[ab]$)", "loss_"),  # CycleGAN's
     )
 ]
+_GLUED_SCORE = re.compile(r"(.{1,5}?)(acc|f1|miou|iou|auc|dice|psnr|ssim|bleu|rmse|mae)")
 _NOT_THE_FIRST = re.compile(
     r"(?:top|acc|prec|accuracy|err|error|rank)[_@-]?(?:[2-9]|10)(?!\d)|bleu[_@-]?[123](?!\d)"
 )
@@ -178,7 +186,8 @@ def _taken_apart(word: str) -> tuple[str, ...]:
         return ("loss", stem[4:])
     if stem in ("errd", "errg", "gloss"):  # a GAN's two networks
         return ("loss", stem.strip("erlos"))
-    return (stem[:-3], "acc") if stem.endswith("acc") and len(stem) < 9 else (stem,)
+    ending = _GLUED_SCORE.fullmatch(word) or _GLUED_SCORE.fullmatch(stem)
+    return (ending[1], ending[2]) if ending else (stem,)
 
 
 @lru_cache(maxsize=8192)
@@ -238,7 +247,7 @@ def is_bare_phase(name: str) -> bool:
 def is_vague(name: str) -> bool:
     """Whether it is plainly a measure of the run, though only its trend says of which kind."""
     words = words_of(name)
-    unnamed = bool(words) and all(word in PHASES or word in _MEANS or word == "value" for word in words)
+    unnamed = bool(words) and all(word in PHASES or word in _MEANS or word in _UNNAMED for word in words)
     # Under `train/`, Stable-Baselines lists whatever its update measured.
     of_a_split = phase_of(name) is not None and not name.startswith("train/")
     return unnamed or (of_a_split and kind_of(name) == "unknown")
@@ -256,6 +265,10 @@ def is_like_a_loss(name: str) -> bool:
 
 def is_accuracy(name: str) -> bool:
     return not _ACCURACIES.isdisjoint(words_of(name))
+
+
+def is_spread(name: str) -> bool:
+    return not _SPREADS.isdisjoint(words_of(name))
 
 
 def is_reward(name: str) -> bool:
@@ -308,10 +321,12 @@ def prominence(name: str, split: Split | None = None) -> tuple[int, ...]:
     )
     others = not plain.issuperset(words)
     vague = known & _METRICS <= {"score", "scores", "correct", "cost", "error", "err", "mse", "win", "wins"}
-    return rank, not side, phase_of(name) != "test", main, not vague, not others, bool(known & _MEANS)
+    mean = bool(known & _MEANS) and "class" not in known
+    return rank, not side, phase_of(name) != "test", main, not vague, not others, mean
 
 
 @lru_cache(maxsize=4096)
 def is_usual(name: str) -> bool:
-    """Made only of words that are known, as `val_loss` and `step` are and `part17_loss` is not."""
-    return _USUAL.issuperset(_SEPARATORS.split(name))
+    """A main result, or made only of known words, as `val_loss` and `step` are and `part17_loss` is not."""
+    words = _SEPARATORS.split(name)
+    return _USUAL.issuperset(words) or (held_out(name) and words[-1] in _MAIN_SCORES)

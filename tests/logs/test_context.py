@@ -413,3 +413,80 @@ def test_a_keras_epoch_whose_heading_was_cut_off_is_no_closing_test():
 
 def test_counts_that_are_joined_by_hyphens():
     assert values(read(epochs("Epoch1-train_step{e}-loss={f}"))) == {"loss": [0.8, 0.7, 0.6]}
+
+
+def test_runs_appended_to_one_file_keep_their_equal_values():
+    run = epochs("Epoch {e} loss: {f}", "Epoch {e} val acc: 0.5")
+    assert values(read(f"start\n{run}start\n{run}")) == {"loss": [0.8, 0.7, 0.6] * 2, "val_acc": [0.5] * 6}
+    stamped = "".join(f"2026-03-01 10:0{minute}:00 Epoch 1 loss: 0.5\n" for minute in range(3))
+    assert values(read(stamped)) == {"loss": [0.5] * 3}
+
+
+def test_ranks_that_say_the_same_at_once_still_give_one_point():
+    said = epochs(*["2026-03-01 10:0{e}:0%d Epoch {e} loss: {f}" % rank for rank in range(3)])  # noqa: UP031
+    assert values(read(said)) == {"loss": [0.8, 0.7, 0.6]}
+
+
+def test_a_script_that_prints_more_after_an_edit_goes_on_with_its_curve():
+    digest = read(epochs("Epoch {e} loss: {f}") + epochs("Epoch {e} loss: {f}5 acc: {r}"))
+    assert values(digest)["loss"] == [0.8, 0.7, 0.6, 0.85, 0.75, 0.65]
+
+
+def test_the_title_of_a_bar_is_a_heading():
+    bar = ": 100%|##| 9/9 [00:02<00:00, 4.5it/s]"
+    digest = read(epochs("Epoch {e}", f"Train{bar}", "loss: {f}", f"Val{bar}", "loss: {f}5"))
+    assert values(digest) == {"loss": [0.8, 0.7, 0.6], "val_loss": [0.85, 0.75, 0.65]}
+
+
+def test_one_bar_for_both_passes_of_an_epoch():
+    bar = " [====== %s ======>]  Step: 75ms | Tot: 4s | Loss: {f}%d | Acc: {r}%d"
+    digest = read(epochs("Epoch: {e}", bar % ("391/391", 1, 1), bar % ("100/100", 2, 2)))
+    assert (digest.headline, values(digest)["val_acc"]) == ("val_acc", [0.52, 0.62, 0.72])
+
+
+def test_the_second_of_a_pair_is_validation():
+    digest = read(epochs("[{e}/3] Loss {f}/{f}5  Acc {r}/{r}5"))
+    assert (digest.headline, values(digest)["acc_2"]) == ("acc_2", [0.55, 0.65, 0.75])
+
+
+def test_a_starred_result_is_not_a_batch_of_training():
+    batch = ["Epoch: [{e}][%s/9] Loss {f} ({f})", "Prec@1 {r}%s ({r})"]
+    digest = read(
+        epochs(batch[0] % 1, batch[1] % 1, "Test: [0/2] Loss {f} ({f})", batch[1] % 2, " * Prec@1 {r}9")
+    )
+    assert list(digest.series[digest.headline].y) == [0.59, 0.69, 0.79]
+    assert values(digest)["prec@1"] == [0.51, 0.61, 0.71]
+
+
+def test_counts_and_the_settings_of_further_runs_are_no_curves():
+    run = "noise_ratio = %s\n" + epochs("Epoch {e} loss: {f} seen: %d{e}00")
+    digest = read("".join(run % (0.5 + (i == 5) / 4, i, i, i) for i in range(1, 10)))
+    assert list(digest.series) == ["loss"]
+
+
+def test_the_best_so_far_is_a_curve_only_where_there_is_no_other():
+    bests = epochs("Validation loss decreased (0.9 --> {f}).  Saving")
+    assert values(read(bests)) == {"best_validation_loss": [0.8, 0.7, 0.6]}
+    assert list(read(epochs("Epoch {e} loss: {f}") + bests).series) == ["loss"]
+
+
+def test_rows_of_numbers_among_other_lines_are_a_curve_only_where_there_is_no_other():
+    rows = epochs("{e}\t1\t{f}5", "{e}\t2\t{f}", "saved")
+    assert values(read("starting\n" + rows)) == {"value": [0.85, 0.8, 0.75, 0.7, 0.65, 0.6]}
+    assert list(read(rows + epochs("Epoch {e} loss: {f}")).series) == ["loss"]
+
+
+def test_steps_with_no_line_end_are_all_read_however_long_the_line():
+    digest = read("".join(f"train: {i} @ epoch:1/2 loss: {i}.5 time: 0.25 " for i in range(1, 30_001)))
+    assert (digest.series["loss"].points, digest.series["loss"].mean) == (30_000, 15_001)
+
+
+def test_a_search_is_as_good_as_the_trial_that_it_calls_best():
+    trial = "Trial {e} finished with value: {r} and parameters: (). Best is trial 0 with value: %s."
+    assert [read(epochs(trial % best)).series["trial_value"].goal for best in (0.1, 0.9)] == ["min", "max"]
+
+
+def test_an_afternoon_follows_its_morning():
+    digest = read("05/31 11:59:00 AM step 1 loss 0.5\n05/31 01:00:00 PM step 2 loss 0.25\n")
+    first, second = digest.series["loss"].times
+    assert second - first == 61 * 60

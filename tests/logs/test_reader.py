@@ -220,7 +220,7 @@ def test_a_pattern_from_the_config():
         "[rank0]: gen 1 of 4 -> 1,200\ngen 2 of 4 -> n/a\ngen 3 of 4 -> 1.5e3 / 0.5\n", patterns=[pattern]
     )
     assert {name: (list(s.x), list(s.y), s.goal) for name, s in digest.series.items()} == {
-        "fitness": ([1, 3], [1200, 1500], None),
+        "fitness": ([1, 3], [1200, 1500], "max"),
         "val_loss": ([3], [0.5], "min"),
     }
     assert (digest.format, digest.progress.label) == ("pattern", "step 3/4")

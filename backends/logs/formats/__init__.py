@@ -21,6 +21,7 @@ class Format:
     headline: tuple[str, ...] = ()  # series for the job row, best first; reading may change it
     order = 50  # lower is offered a line earlier
     general = False  # names the log only if no particular format does
+    stopgap = False  # Its series are shown only if no other format finds a curve.
 
     def __init__(self, log: LogState) -> None:
         self.log = log

@@ -9,7 +9,7 @@ from pitboard.backends.logs.bulk import Bulk, Recorded
 from pitboard.backends.logs.collected import LogState
 from pitboard.backends.logs.formats import Format
 from pitboard.backends.logs.layouts import Layout, Layouts, message_in, values_in
-from pitboard.backends.logs.line import Line, Lines
+from pitboard.backends.logs.line import LONGEST, Line, Lines, clean
 from pitboard.backends.logs.pairs import Counters, Pair, number
 from pitboard.backends.logs.sections import Sections
 from pitboard.backends.logs.sorting import sort_pairs, splits_of
@@ -28,7 +28,7 @@ from pitboard.backends.logs.vocabulary import (
 _ALARMING = ("W", "E")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 _OPENING = re.compile(
-    r"(?:\W{0,4}(?:[A-Za-z]{1,12} )?(?i:epoch|step|iter[a-z]{0,5}|batch|episode)\W{1,4}|\[)(?=\d)"
+    r"(?:\W{0,4}(?:[A-Za-z]{1,12} )?(?i:epoch|step|iter[a-z]{0,5}|batch|episode|train)\W{1,4}|\[)(?=\d)"
 )
 _ENDED_BAR = re.compile(r"\[[=>.#]{10,80}\][^:]{0,30}?(?:s/step|s/it|it/s)(?=[A-Z\[{])")
 _NAMES = sorted(name for name in FALLING | RISING if name.isalpha() and "loss" not in name)
@@ -58,7 +58,9 @@ class Plain(Format):
         self._previous = Line(b"", -1, 0)
         self._usual, self._alarming = Layouts(message_in), Layouts(partial(message_in, alarming=True))
         self._barren: set[bytes] = set()  # lines that are cued and give nothing, with their digits as zeros
+        self._glued = (0, "", "")  # a line's number, how its parts open, and the one that was cut
         self._bulk = Bulk(log, self.name)
+        log.open_section = self._open_section
         self.restart()
 
     def restart(self) -> None:
@@ -79,11 +81,14 @@ class Plain(Format):
         if self.log.series_limit.overflowed:
             text = self.log.series_limit.without_rejected(text)
         bar = _ENDED_BAR.search(text) if "s/" in text or "/s" in text else None
-        if frames := [text[bar.end() :]] if bar else _frames(line) if len(text) > _GLUED else []:
+        if frames := [text[bar.end() :]] if bar else self._frames(line) if len(text) > _GLUED else []:
             taken = [self._take(line, frame) for frame in frames]
             self._bulk.interrupt()
             return any(taken)
         return self._take(line, text)
+
+    def _open_section(self, phase: str) -> None:
+        self._sections.open(phase)
 
     def skim(self, lines: Lines, start: int) -> int:
         stop, count, last = self._bulk.take(lines, start)
@@ -136,8 +141,10 @@ class Plain(Format):
             # Equal values at one x are no repeat if some other count differs.
             others = layout.wholes if counters.step is None else layout.counts[:1]
             last, statement.last = statement.last, (x, *[numerals[at] for at in others if at is not None])
-            behind = last[:1] > (x,) and not line.source
+            behind, anew = last[:1] > (x,) and not line.source, statement.is_said_anew(line, x, last)
             every = (layout.episodes_end and not line.source) or (last[:1] == (x,) and last != statement.last)
+            if anew:
+                self.log.restart()
         sure = self._statements.keyed(statement, sure, x, unit)
         unsure = unsure and self._statements.keyed(statement, unsure, x, unit)
         if behind and x is not None:
@@ -213,15 +220,21 @@ class Plain(Format):
         self._previous = line
         return False
 
-
-def _frames(line: Line) -> list[str]:
-    """The parts of a line that was printed again and again with nothing between, or none if it was not."""
-    opening = _OPENING.match(line.text)
-    if not opening or line.text.count(start := opening[0].lstrip()) < 2:
-        return []
-    frames = [start + rest.rstrip() for rest in line.whole().split(start)[1:]]
-    first, second = (re.findall(r"[A-Za-z]{3,40}", frame[:400])[:3] for frame in frames[:2])
-    return [frame[:1000] for frame in frames] if first and first == second else []
+    def _frames(self, line: Line) -> list[str]:
+        """The parts of a line that was printed again and again with nothing between, if it was."""
+        if line.number == self._glued[0]:  # It is so long that it comes in pieces.
+            start, text = self._glued[1], self._glued[2] + clean(line.raw)
+        elif (opening := _OPENING.match(line.text)) and line.text.count(opening[0].lstrip()) > 1:
+            start, text = opening[0].lstrip(), clean(line.raw)[len(line.lead) :]
+        else:
+            return []
+        frames = [start + rest for rest in text.split(start)[1:]]
+        words = [re.findall(r"[A-Za-z]{3,40}", frame[:400])[:3] for frame in frames[:2]]
+        if not words or not words[0] or words[0] != words[-1]:
+            return []
+        if len(line.raw) >= LONGEST:
+            self._glued = (line.number, start, frames.pop())
+        return [frame[:1000].rstrip() for frame in frames]
 
 
 def _in_phase(values: Mapping[str, float], phase: str) -> dict[str, float]:
@@ -278,8 +291,8 @@ def _record(
     time: float | None = None,
 ) -> bool:
     log, name = owner.log, owner.name
-    # Lines that give only their epoch may be those of batches, of which one value can stay the same.
-    as_a_whole = unit == "epoch" and not (every or line.source)
+    # Several lines may give one count, as those of an epoch's batches do, and a value can stay the same.
+    as_a_whole = not (every or line.source)
     if as_a_whole and x is not None and len(sure) > 1:
         log.forget_unless_all_repeat(name, sure, x, unit)
     if sure:

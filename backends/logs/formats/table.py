@@ -15,7 +15,7 @@ from pitboard.backends.logs.vocabulary import PHASES, goal_of, is_bare_phase, ki
 _CELL = re.compile(r"[^\s|│┃]++(?: [^\s|│┃]++)*+")
 _WORD = re.compile(r"[^\s|│┃]++")
 _VALUE = re.compile(rf"\*?({NUMBER})(?:/(\d{{1,12}}))?(?: ?%|\*|[,:])?(?: ?(?:[(±*]|\+/?-).*)?")
-_NOT_A_HEADER = re.compile(r"(?<![\w@.:(-])\d|[:=] ?-?\d{1,12}(?:\.\d{3}|\s|,|$)|[{}]")
+_NOT_A_HEADER = re.compile(r"(?<![\w@.:(-])\d(?![dD][_ ])|[:=] ?-?\d{1,12}(?:\.\d{3}|\s|,|$)|[{}]")
 _STEPS = {
     "step",
     "steps",

@@ -65,6 +65,8 @@ class Tqdm(Format):
         values = {**_titled(title), **self._postfix(postfix)}
         clock = self.log.clock
         phase = _phase(title)
+        if phase and not values:
+            self.log.open_section(phase)
         if phase not in (None, "train") or title.startswith(("Sanity", "Predict")):
             # A pass over held-out data is one point: the last that its bar shows.
             values = {in_phase(name, phase or "val"): y for name, y in values.items() if goal_of(name)}

@@ -23,7 +23,7 @@ _NAMES = {
 class Ultralytics(Format):
     name = "ultralytics"
     cues = ("GPU_mem", "Class Images", "top1_acc", "1/1 0.0G 0.0", "1/1 0G 0.0", "Validating")
-    headline = ("val_map50_95", "val_top1_acc")
+    headline = ("val_map50_95", "val_map50", "val_top1_acc")
     order = 8  # before its bars are taken for any tqdm's
 
     def __init__(self, log: LogState) -> None:
