@@ -22,7 +22,7 @@ _STEMS = {
     "mean": "平均 평균 средн promedio moyenne durchschnitt média",
     "total": "总 總 合計 전체",
     "current": "当前 當前 現在 현재",
-    "best": "最佳 最好 最优 最高 最良 최고 лучш mejor meilleur melhor miglior",
+    "best": "最佳 最好 最优 最高 最良 최고 лучш mejor meilleur melhor miglior najlepsz terbaik",
     "time": "时间 時間 耗时 用时 시간 время tiempo dauer",
     "weight": "权重 權重 重み 系数 阈值 가중치",
     "num": "数量 个数 总数 样本数 大小",

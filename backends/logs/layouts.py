@@ -34,7 +34,11 @@ _NO_HEADING = re.compile(
 )
 _TRAIN = re.compile(r"(?i)\W{0,8}train(?:ing)?\W{1,12}\d")
 _ALTERNATING = re.compile(r"(?:[A-Za-z][\w/@ ]{0,60},[-+.\d][-+.\de]{0,30}(?:, ?|$))++")
-_BEST_MARK = re.compile(r"(?i)^ {0,8}[\[(*]{1,3} ?(?:new )?best!? ?[\])*]{1,3}(?= (?:epoch|step|iter))")
+_ASIDE = re.compile(
+    r"(?i)^ {0,8}[\[(*]{1,3} ?(?:new )?best!? ?[\])*]{1,3}(?= (?:epoch|step|iter))"
+    r"|\(\* \S{1,20} = \S{1,30} loss\)"  # Caffe's, of the value times its weight
+)
+_OF_A_CLASS = re.compile(r"(?i)\W{0,8}(?:class|label) ?#?(\d{1,4})\W")
 _DIGIT = re.compile(r"\d")
 _MOST_LAYOUTS = 2048
 _LONGEST_HEADING = 8  # words
@@ -141,10 +145,10 @@ def _heading(text: str) -> str | None:
 
 
 def _plainly(text: str) -> str:
-    """With every number where it was, but no mark of a best epoch, and signs for the commas of `a,1,b,2`."""
+    """With every number where it was, but no asides, and signs for the commas of `a,1,b,2`."""
     if _ALTERNATING.fullmatch(text):
         return re.sub(r",(?=[-+.\d])", "=", text)
-    return _BEST_MARK.sub(lambda mark: " " * len(mark[0]), text)
+    return _ASIDE.sub(lambda mark: " " * len(mark[0]), text)
 
 
 def message_in(text: str, alarming: bool = False) -> Layout:
@@ -158,7 +162,13 @@ def message_in(text: str, alarming: bool = False) -> Layout:
         text
     )
     counts = tuple(map(places.of, counters.spans))
-    pairs = find_pairs(text, counters)
+    pairs, of_a_class = find_pairs(text, counters), _OF_A_CLASS.match(text)
+    if of_a_class:
+        pairs = [
+            pair._replace(name=f"class{of_a_class[1]}_{pair.name}", start=0)
+            for pair in pairs
+            if not pair.whole
+        ]
     dump = not counters.leads and (_DUMP.search(text) is not None or len(_SWITCH.findall(text)) > 2)
     planning = dump or counters.step is None or not any(goal_of(pair.name) for pair in pairs)
     plans = places.slots(pair for pair in pairs if pair.whole and pair.signed and planning)

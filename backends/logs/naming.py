@@ -131,6 +131,8 @@ def _takes_over(later: Shown, one: Shown) -> bool:
 def _standing(one: Shown, every: Collection[Shown]) -> int:
     """What the name says, corrected by what the rest of the log shows."""
     name, track, goal = one.name, one.track, one.series.goal
+    if not goal and not track.varies and track.points > 2:
+        return 0
     if goal and not goal_of(name):  # Its trend or its format gave the goal.
         if goal == "min":
             return HELD_OUT_LOSS if held_out(name) else TRAINING_LOSS

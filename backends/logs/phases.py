@@ -34,7 +34,9 @@ _BESIDE_F = ("p", "r", "precision", "recall")
 
 def find_phase(text: str) -> str | None:
     """train, val, eval or test, if the text names just one of them, or only such as are held out."""
-    phases = _PHASE.findall(in_english(text.lower().replace("saving dict for", "eval")))
+    phases = _PHASE.findall(
+        in_english(text.lower().replace("saving dict for", "eval").replace("evl", "eval"))
+    )
     if not phases or ("train" in phases and len(set(phases)) > 1):
         # "Evaluating on the train set" is about training data.
         return "train" if set(phases) == {"eval", "train"} and phases[-1] == "train" else None

@@ -13,6 +13,7 @@ from pitboard.backends.logs.vocabulary import (
     is_ambiguous,
     is_bare_phase,
     is_like_a_loss,
+    is_vague,
     kind_of,
     phase_of,
     words_of,
@@ -56,7 +57,7 @@ def sort_pairs(
             (sure if training else unsure).append(pair)
         elif kind == "setting" and counted and decimal:
             unsure.append(pair)  # such as weight_norm
-        elif kind != "unknown" or 1e9 < pair.value < 3e9 or (listed and not counted):
+        elif kind != "unknown" or 1e9 < pair.value < 3e9 or (listed and not (counted or is_vague(pair.name))):
             continue  # a number of that size is a time
         elif pair.whole and is_bare_phase(pair.name):
             continue  # a count of its steps or examples

@@ -84,7 +84,7 @@ _IGNORED = {
     "iteration", "batch", "it", "ep", "episode", "round", "update", "idx", "index", "fold", "retry",
     "attempt", "created", "wall", "remaining", "timer", "run", "trial", "decreased", "increased",
     "improved", "adjusted", "dur", "hp", "highest", "lowest", "previous", "prev", "episodes", "largest",
-    "smallest", "timing", "datatime", "better",
+    "smallest", "timing", "datatime", "better", "improving",
 }  # fmt: skip
 _KINDS_OF_LOSS = {"id", "rank", "line", "code", "node", "dur", "duration"}  # as in id_loss
 _PER = {
@@ -105,7 +105,8 @@ PHASES = {
     **dict.fromkeys(("train", "training", "trn", "tr", "tra", "trainset"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "validating", "vali", "vld", "va"), "val"),
     **dict.fromkeys(("dev", "devel", "development", "holdout", "heldout", "valset", "devset"), "val"),
-    **dict.fromkeys(("eval", "evaluation", "evaluate", "evaluating"), "eval"),
+    **dict.fromkeys(("vaild", "vaildation"), "val"),
+    **dict.fromkeys(("eval", "evaluation", "evaluate", "evaluating", "evl"), "eval"),
     **dict.fromkeys(("test", "testing", "tst", "te", "testset"), "test"),
 }
 _MEANS = {"mean", "avg", "average", "ave", "averaged", "overall", "total", "tot", "all", "macro", "running"}
@@ -136,6 +137,7 @@ _SHORT = [
         (r"(?<=\d)d(?![a-z])", ""),  # 3D, and no discriminator
         ("per$", "wer"),  # of phonemes
         ("ac{1,2}ur{1,2}[ae]?n?c[ey](?![a-z])", "accuracy"),  # however it is spelt
+        ("preci[cs]s?ion", "precision"),
         ("cross_?ent(?![a-z])", "crossentropy"),
         ("(?<=^)(?=(?:gen|generator|disc?|discriminator|critic|[dg]_(?:real|fake))$)", "loss_"),  # a GAN's
         ("l_(?=[a-z])", "loss_"),
@@ -315,7 +317,7 @@ def prominence(name: str, split: Split | None = None) -> tuple[int, ...]:
     if rank in (TRAINING_LOSS, HELD_OUT_LOSS):
         main = "loss" in known if rank == TRAINING_LOSS else bool(known & {"loss", "ppl", "perplexity"})
     else:
-        main = bool(known & (_MAIN_SCORES | _REWARDS))
+        main = bool(known & (_MAIN_SCORES | _REWARDS)) or words == ("total",)
     plain = (
         _MODIFIERS | {"metrics", "coco", "rate", "current", "loss"} | (set() if "loss" in known else _METRICS)
     )

@@ -490,3 +490,21 @@ def test_an_afternoon_follows_its_morning():
     digest = read("05/31 11:59:00 AM step 1 loss 0.5\n05/31 01:00:00 PM step 2 loss 0.25\n")
     first, second = digest.series["loss"].times
     assert second - first == 61 * 60
+
+
+def test_each_class_has_a_curve_of_its_own():
+    digest = read(epochs("Epoch {e} val acc: {r}", "Class 0: acc {r}1", "Class 1: acc {r}2"))
+    assert (digest.headline, values(digest)["class1_acc"]) == ("val_acc", [0.52, 0.62, 0.72])
+
+
+def test_a_history_may_be_a_list_on_each_line():
+    falling = [1 / epoch for epoch in range(1, 13)]
+    assert values(read(f"loss:{falling}\nval_loss: {falling[1:]}\n")) == {
+        "loss": falling,
+        "val_loss": falling[1:],
+    }
+
+
+def test_a_header_with_commas_may_stand_over_rows_with_tabs():
+    digest = read("epoch,step,tr_loss,tr_ppl\n" + epochs("1\t{e}\t{f}\t1{f}"))
+    assert values(digest)["tr_loss"] == [0.8, 0.7, 0.6]

@@ -58,7 +58,7 @@ class Table(Format):
         self._above = Line(b"", -1, -1)
 
     def read(self, line: Line) -> bool:
-        text = line.text
+        text = line.text if " " in line.text else line.text.replace(",", "\t")  # over rows with tabs
         if self._headers and (self._rows or self._lines_left) and self._row(line):
             self._rows, self._lines_left = self._rows + 1, _FOLLOWED
             self.log.follow(self)
