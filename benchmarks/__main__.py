@@ -13,6 +13,7 @@ from benchmarks import (
     copying,
     finished_jobs,
     keys,
+    many_jobs,
     ordinary_log,
     reading,
     scalars,
@@ -27,7 +28,7 @@ ROWS = {
     for row in (
         *(starting.start, watching.one_host, watching.many_hosts, reading.big_log, reading.search),
         *(keys.follow, reading.parse, charting.chart, keys.prices, keys.slow_link, finished_jobs.jobs),
-        *(ordinary_log.ordinary_log, scalars.events, scalars.first_chart),
+        *(many_jobs.sweeps, ordinary_log.ordinary_log, scalars.events, scalars.first_chart),
         *(copying.pull, copying.push, soaking.soak),
     )
 }

@@ -32,8 +32,8 @@ FORMS: dict[str, MakeForm] = {
     ADD_HOST.name: AddHostForm,
     "signal": SignalQuestion,
 }
-# On the screen nothing blocks: Esc leaves long work to go on by itself.
-NOT_ASKED = ("no_wait",)
+# On the screen nothing blocks: Esc leaves long work to go on by itself. The star's key toggles it.
+NOT_ASKED = ("no_wait", "off")
 
 
 def _form_for(action: Action, selection: ScreenSelection, kind: str) -> MakeForm | None:

@@ -39,13 +39,20 @@ def notify_terminal(app: BaseApp, alert: Alert) -> None:
 
 
 def announce(app: BaseApp, news: Sequence[AlertEvent]) -> None:
-    for event, alert in [each for each in news if each.event != "cleared"][:MOST_AT_ONCE]:
+    told = [each for each in news if each.event != "cleared"]
+    good = [each.alert for each in told if each.alert.good and each.event == "raised"]
+    if good:  # One message for them all, and it takes no trouble's place.
+        more = f", and {len(good) - 1} more" * (len(good) > 1)
+        for alert in good[:MOST_AT_ONCE]:
+            notify_terminal(app, alert)
+        if not app.screen.is_modal:  # It would cover a plan that is being read.
+            text = f"✓ {plain(good[0].title)}{more}\n{plain(good[0].message, 160)}"
+            app.notify(text.strip(), timeout=4 if more else 8, markup=False)
+    troubles = [each for each in told if each.event != "raised" or not each.alert.good]
+    for event, alert in troubles[:MOST_AT_ONCE]:
         if event == "raised":
             notify_terminal(app, alert)
             text = f"{sign_of(alert)[0]} {plain(alert.title)}\n{plain(alert.message, 160)}"
         else:
             text = f"Not delivered: {plain(alert.title)}\n{plain('; '.join(alert.errors))}"
-        calm = alert.good and event == "raised"
-        if calm and app.screen.is_modal:
-            continue  # It would cover a plan that is being read, and the title bar counts it.
-        app.notify(text, severity="information" if calm else "warning", timeout=8, markup=False)
+        app.notify(text, severity="warning", timeout=8, markup=False)

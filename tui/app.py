@@ -1,7 +1,7 @@
 """The cockpit: it composes the panes, hands them snapshots, and routes keys."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from textual.app import ComposeResult, SystemCommand
@@ -21,20 +21,23 @@ from pitboard.tui.alerting import announce
 from pitboard.tui.board import Board
 from pitboard.tui.frame import Frame
 from pitboard.tui.inspection import Inspection
+from pitboard.tui.job_rows import sweep_key
 from pitboard.tui.keyboard.hints import key_now
 from pitboard.tui.keyboard.keys import app_keys, keyless_commands
 from pitboard.tui.kinds import KINDS
 from pitboard.tui.layout import VIEWS
 from pitboard.tui.panes.checkpoints import CheckpointsPane
-from pitboard.tui.panes.compare import ComparePane, how_to_compare
+from pitboard.tui.panes.compare import ComparePane
+from pitboard.tui.panes.curves import foremost
 from pitboard.tui.panes.host_details import GpuHistoryPane, HostDetailsPane
 from pitboard.tui.panes.hosts import HostsPane
 from pitboard.tui.panes.instances import InstancesPane
+from pitboard.tui.panes.job_table import successors
 from pitboard.tui.panes.jobs import JobsPane
 from pitboard.tui.panes.leftovers import LeftoversPane
 from pitboard.tui.panes.spot import PriceChartPane, PricesPane
 from pitboard.tui.panes.summary import summary
-from pitboard.tui.selection import ScreenSelection
+from pitboard.tui.selection import ScreenSelection, sole_job
 from pitboard.tui.widgets.bars import KeyBar, TitleBar
 from pitboard.tui.widgets.table import Table
 
@@ -43,7 +46,8 @@ TABS = (*COMMON_TABS, *(title for kind in KINDS.values() for title in kind.views
 KIND_OF_VIEW = {title.lower(): name for name, kind in KINDS.items() for title in kind.views}
 DAYS = (1, 7, 30, 90)
 NOTHING_READ = Run()
-JOB_PANES = ("jobs", "job", "log", "curves", "checkpoints")
+JOB_PANES = ("jobs", "job", "log", "curves", "checkpoints", "compare")
+JOB_VIEWS = ("log", "curves", "checkpoints")
 
 
 class CockpitApp(Frame):
@@ -94,10 +98,10 @@ class CockpitApp(Frame):
         self._shown_jobs: set[str] | None = None
         self.hosts, self.jobs = HostsPane(id="hosts"), JobsPane(id="jobs")
         self.instances, self.leftovers = InstancesPane(id="instances"), LeftoversPane(id="leftovers")
-        self.prices, self.compare = PricesPane(id="prices"), ComparePane(id="compare")
+        self.prices, self.compare = PricesPane(id="prices"), ComparePane(self.metrics, self.curves)
         self.host, self.history = HostDetailsPane(id="host"), GpuHistoryPane(id="history")
         self.price_chart = PriceChartPane(self.prices)
-        self.jobs.marked, self.compare.target = list(compare), target
+        self.compare.subjects, self.compare.target = list(compare), target
         self.inspection, self.checkpoints = Inspection(self), CheckpointsPane(cockpit)
         self.kind_views = {
             title.lower(): make() for kind in KINDS.values() for title, make in kind.views.items()
@@ -106,7 +110,7 @@ class CockpitApp(Frame):
         self._job_panes = {*JOB_PANES, *(pane.id for pane in kind_panes)}
         self._layouts = VIEWS | {name: view.arrange for name, view in self.kind_views.items()}
         self.title_bar = TitleBar()
-        self.key_bar = KeyBar(lambda binding: self.selection().allows(binding))
+        self.key_bar = KeyBar(lambda: self.selection().allows)
         self.board = Board(
             *(self.hosts, self.host, self.history),
             *(self.prices, self.price_chart, self.instances, self.leftovers),
@@ -124,12 +128,39 @@ class CockpitApp(Frame):
         self.cockpit.watch()
         self.cockpit.follow_open_paths()
 
+    def _job_under_cursor(self) -> Job | None:
+        """That of the selected card or process, or the one job that runs on the selected host or instance."""
+        pane, item, snapshot = self.board.focused, self.hosts.selected, self.snapshot
+        if process := self.inspection.process:
+            return sole_job(snapshot, [self.inspection.host], [process.job])
+        if item and pane in ("hosts", "host", "history"):
+            return sole_job(snapshot, [item.host.name], item.gpu.jobs if item.gpu else None)
+        if pane == "instances" and (instance := self.instances.selected):
+            return sole_job(snapshot, [host.name for host in snapshot.hosts if host.instance == instance.id])
+        return None
+
+    @property
+    def _table(self) -> ComparePane | JobsPane:
+        """The one whose selected row the other panes show."""
+        return self.compare if self.home_view == "compare" and self.view != "checkpoints" else self.jobs
+
+    def _jobs_with(self, ids: Iterable[Hashable]) -> list[Job]:
+        rows = filter(None, map(self.jobs.rows.get, ids))
+        return [job for row in rows for job in row.runs]
+
     def selection(self) -> ScreenSelection:
-        pane, job, item = self.board.focused, self.jobs.selected, self.hosts.selected
-        on_job = pane in self._job_panes and job is not None
+        pane, item, places = self.board.focused, self.hosts.selected, self.board.places
+        on_job = pane in self._job_panes
+        job = self._table.job if on_job else self._job_under_cursor()
+        # Marks and whole sweeps count only where their table can be seen.
+        table = self._table
+        in_table = on_job and table.id in places and pane != "checkpoints"
+        row = self.jobs.selected if in_table and table is self.jobs else None
         return ScreenSelection(
             self.cockpit,
-            job=job if self.board.places.keys() & self._job_panes and self.view != "compare" else None,
+            job=job,
+            sweep=row if row and row.sweep else None,
+            marked=tuple(self._jobs_with(table.marked)) if in_table else (),
             host=self.inspection.host or (job.host if job and on_job else item.host.name if item else LOCAL),
             process=self.inspection.process,
             checkpoint=self.checkpoints.selected if pane == "checkpoints" else None,
@@ -138,7 +169,11 @@ class CockpitApp(Frame):
         )
 
     def show_panes(self) -> None:
-        snapshot = self.snapshot = self.cockpit.snapshot()
+        before, snapshot = self.snapshot, self.cockpit.snapshot()
+        self.snapshot, self.jobs.leaders.window = snapshot, self.curves.window
+        if snapshot.jobs != before.jobs and (new_ids := successors(before, snapshot)):
+            self.jobs.follow(new_ids)
+            self.compare.follow(new_ids)
         with self.updating(self.hosts):
             self.hosts.update(snapshot)
         with self.updating(self.host):
@@ -157,8 +192,9 @@ class CockpitApp(Frame):
             self.jobs.update(snapshot)
         self._show_runs()
         tab = next(tab for tab in TABS if tab.lower() == self.home_view)
-        parts = summary(snapshot, self.cockpit.read_only, self.under_way.values(), self.cockpit.alerts)
-        self.title_bar.show(self._tabs_offered(), tab, parts + self.stopped_work())
+        parts, brief = summary(snapshot, self.cockpit.read_only, self.under_way.values(), self.cockpit.alerts)
+        stopped = self.stopped_work()
+        self.title_bar.show(self._tabs_offered(), tab, parts + stopped, None if stopped else brief)
         width = self.size.width - 4
         needs = {
             name: pane.wanted_height for name, pane in self.board.panes.items() if isinstance(pane, Table)
@@ -180,19 +216,36 @@ class CockpitApp(Frame):
                 count = number
         return TABS[:count]
 
-    def _marked(self) -> list[Job]:
-        return [each for job_id in self.jobs.marked if (each := self.snapshot.job(str(job_id)))]
+    def _show_curves(self) -> list[Chain]:
+        snapshot, row = self.snapshot, self.jobs.selected
+        if self._table is self.compare:
+            chains = list(map(snapshot.chain, self._jobs_with(self.compare.subjects)))
+            chains += (Chain((leg,)) for path in self._paths for leg in path.runs)
+            self.compare.update(chains, snapshot.now)
+            return chains
+        chains, job = list(map(snapshot.chain, row.runs if row else ())), self.jobs.job
+        if not self.board.places.keys() & {"curves"} and self.view != "curves" and chains[1:]:
+            chains = [snapshot.chain(job)] if job else []
+        best = row.runs.index(job) if row and job and chains[1:] else 0
+        colours = foremost(range(len(chains)), best) if chains[1:] else None
+        self.curves.update(chains, "The selected job's curves appear here.", None, best, colours)
+        return chains
 
     def _show_runs(self) -> None:
-        snapshot, job = self.snapshot, self.jobs.selected
-        charted = self._marked() if self.home_view == "compare" else [job] if job else []
-        shown = [*(leg for each in charted for leg in snapshot.ancestry(each)), *self.jobs.in_view]
-        if self._shown_jobs != (ids := {each.id for each in [*shown, *filter(None, [job])]}):
+        snapshot, chains = self.snapshot, list[Chain]()
+        with self.updating(self.curves, self.metrics, self.gpu_use, self.compare):
+            chains = self._show_curves()
+        job, row = self._table.job, self.jobs.selected
+        ids = {leg.job.id for chain in chains for leg in chain.legs if leg.job}
+        if self._shown_jobs != (ids := ids | {*self.jobs.wanted_logs(), *([job.id] if job else [])}):
             self._shown_jobs = ids
             self.cockpit.show_jobs(ids)
         run = snapshot.runs.get(job.id, NOTHING_READ) if job else NOTHING_READ
         with self.updating(self.details):
-            self.details.update(job, run, snapshot.now, snapshot.hosts)
+            if row and row.sweep:
+                self.details.update_for_sweep(row, self.jobs.leader_of(row))
+            else:
+                self.details.update(job, run, snapshot.now, snapshot.hosts)
         with self.updating(self.checkpoints):
             self.checkpoints.update(job if self.view == "checkpoints" else None)
         if view := self.kind_views.get(self.view):
@@ -203,13 +256,6 @@ class CockpitApp(Frame):
                 self.log_pane.update(job.name, run, "Fetching the log…" if job.log_size else "No output.")
             else:
                 self.log_pane.update(None, run, "The selected job's log appears here.")
-        with self.updating(self.curves, self.metrics, self.gpu_use, self.compare):
-            chains = [snapshot.chain(each) for each in charted]
-            if self.home_view == "compare":
-                chains += (Chain((leg,)) for path in self._paths for leg in path.runs)
-                self.curves.update(chains, how_to_compare(), self.compare.update(chains, self.metrics))
-            else:
-                self.curves.update(chains, "The selected job's curves appear here.")
 
     def action_cause(self) -> None:
         job = self.selection().need_job()
@@ -225,27 +271,72 @@ class CockpitApp(Frame):
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         return [*super().get_system_commands(screen), *keyless_commands(self)]
 
-    def action_tab(self, view: str) -> None:
+    def action_view(self, view: str) -> None:
+        """A job's own view shows the job of the selected row, whichever table that is in."""
+        elsewhere = view in JOB_VIEWS and self.board.focused not in self._job_panes
+        if elsewhere or (view == "checkpoints" and self._table is self.compare):
+            selection = self.selection()
+            if selection.job or "jobs" not in self.board.places:
+                self.jobs.select(selection.need_job().id)
+        super().action_view(view)
+
+    def _choose_what_to_compare(self) -> None:
+        """The marked jobs, or else the selected sweep. With neither, the last comparison stays."""
+        row = self.jobs.selected
+        if self.jobs.marked:
+            self.compare.choose(self.jobs.marked)
+        elif row and row.sweep:
+            whole = len(row.inside) == len(self.jobs.rows[row.id].inside)
+            self.compare.choose([row.id] if whole else self.jobs.keys_in(row))
+        elif row and row.job.sweep and row.job not in self._jobs_with(self.compare.subjects):
+            self.compare.choose([key] if (key := sweep_key(row.job.sweep)) in self.jobs.rows else [row.id])
+
+    def _open_tab(self, view: str) -> None:
         self.home_view = view
-        self.action_view(view)
+        super().action_view(view)
+
+    def action_tab(self, view: str) -> None:
+        if view == "compare" and self.home_view != view:
+            self._choose_what_to_compare()
+        if kind := self.kind_views.get(view):
+            jobs = filter(None, [self.jobs.job, *self.snapshot.jobs])
+            if (job := next(filter(kind.is_for, jobs), None)) and job != self.jobs.job:
+                self.jobs.select(job.id)
+        self._open_tab(view)
+
+    def action_open_job(self) -> None:
+        self.jobs.select(self.selection().need_job().id)
+        self._open_tab("jobs")
 
     async def action_back(self) -> None:
-        self.action_tab("overview" if self.view == self.home_view else self.home_view)
+        self._open_tab("overview" if self.view == self.home_view else self.home_view)
 
     def action_act(self, name: str, kind: str = "") -> None:
         from pitboard.tui.acting import begin  # not for the first frame
 
-        self.jobs.hold_selection()
-        kind = kind or KIND_OF_VIEW.get(self.view, "")
-        begin(self, ACTIONS[name], self.selection(), kind, self._show_outcome)
+        table = self._table
+        table.hold_selection()
+        action, selection = ACTIONS[name], self.selection()
+        acted_on = {job.id for job in selection.jobs_for(action) if action.subject == "job"}
 
-    def _show_outcome(self, outcome: Outcome) -> None:
-        if outcome.job:
-            self.jobs.select(outcome.job.id)
+        def show(outcome: Outcome) -> None:
+            if action.several and selection.marked:  # or the next key would act on them too
+                table.marked = [key for key in table.marked if key not in acted_on]
+            self._show_outcome(outcome, acted_on)
+
+        begin(self, action, selection, kind or KIND_OF_VIEW.get(self.view, ""), show)
+
+    def _show_outcome(self, outcome: Outcome, acted_on: set[str]) -> None:
         if outcome.compare:
-            self.jobs.marked = [job.id for job in outcome.compare]
-            self.action_tab("compare")
-        self.tell(outcome.message)
+            sweep = outcome.compare[0].sweep if outcome.compare[1:] else None
+            keys = [sweep_key(sweep)] if sweep else [job.id for job in outcome.compare]
+            self.jobs.select(keys[0])
+            self.compare.choose(keys)
+            self._open_tab("compare")
+        elif outcome.job and outcome.job.id not in acted_on:
+            self.jobs.select(outcome.job.id)
+        said = outcome.message.splitlines()  # The log of commands has them all.
+        self.tell("; ".join(said if len(said) < 4 else [*said[:2], f"and {len(said) - 2} more"]))
         self.checkpoints.expire()
         self.update_panes()
 
@@ -272,10 +363,10 @@ class CockpitApp(Frame):
     def action_diff(self) -> None:
         from pitboard.tui.dialogs.difference import DifferencePage  # not for the first frame
 
-        jobs = self._marked()
-        if len(jobs) > 2 and self.view == "compare":  # The selected one against the first.
-            jobs = [jobs[0], jobs[min(self.compare.selected or 1, len(jobs) - 1)]]
-        elif len(jobs) != 2 and (job := self.selection().job):
+        jobs = self._jobs_with(self._table.marked)
+        if self._table is self.compare and not jobs:  # The selected one against the best of the others.
+            jobs = [row.job for row in self.compare.items if row.job]
+        if len(jobs) != 2 and (job := self.selection().job):
             others = [each for each in jobs if each.id != job.id] or self.snapshot.ancestry(job)[-2:-1]
             jobs = [*others[:1], job]
         if len(jobs) != 2:

@@ -13,18 +13,16 @@ from pitboard.tui.widgets.bars import TitleBar
 from pitboard.tui.widgets.outside_text import ink
 
 MARK = " DEMO "
-ROOMY = 120  # columns; with fewer, the mark takes the place of the name
 Words = Sequence[tuple[Strip, str | None]]
 
 
 class DemoTitleBar(TitleBar):
     def draw(self, width: int, height: int) -> list[Strip]:
-        return super().draw(width - (len(MARK) + 1) * (width >= ROOMY), height)
+        return super().draw(width - len(MARK), height)
 
     def compose_line(self, left: Words, right: Words, width: int) -> list[Strip]:
-        mark = ink(MARK, LOOK.warning + Style(bold=True, reverse=True)) + ink(" ")
-        name = left[:1] if self.size.width >= ROOMY else []
-        return super().compose_line([*name, (mark, None), *left[1:]], right, self.size.width)
+        mark = ink(MARK, LOOK.warning + Style(bold=True, reverse=True))
+        return super().compose_line([left[0], (mark, None), *left[1:]], right, self.size.width)
 
 
 class DemoApp(CockpitApp):
@@ -34,7 +32,7 @@ class DemoApp(CockpitApp):
         super().__init__(cockpit)
         self.title_bar = DemoTitleBar()
         self.jobs.select(cockpit.story.featured.id)
-        self.jobs.marked = [job.id for job in self.snapshot.jobs if job.name in ("brats-2", "swin-1")]
+        self.compare.choose([job.id for job in self.snapshot.jobs if job.name in ("brats-2", "swin-1")])
 
     def action_act(self, name: str, kind: str = "") -> None:
         if problem := objection(ACTIONS[name]):

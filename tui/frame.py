@@ -174,9 +174,9 @@ class Frame(PaneErrors, Painter, Appearance, Remapping, WorkKey, OrderedKeys):
         self.board.focus_pane(-1) if self.screen is self.board.screen else super().action_focus_previous()
 
     def action_help(self) -> None:
-        from pitboard.tui.dialogs.pages import help_page  # not for the first frame
+        from pitboard.tui.dialogs.help import HelpPage  # not for the first frame
 
-        self.push_screen(help_page(self))
+        self.push_screen(HelpPage(self))
 
     def action_export(self) -> None:
         from pitboard.tui.dialogs.settings import ExportForm  # not for the first frame

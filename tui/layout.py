@@ -8,6 +8,7 @@ Places = dict[str, Region]  # by pane id, in the order that Tab visits them
 Needs = Mapping[str, int]  # rows of content by pane id; 0 if it has nothing to show
 Layout = Callable[[Region, Needs], Places]
 BORDER = 2
+SHORTEST_LOG = 5
 WIDE, TALL = 120, 30
 VAST = 180, 50  # room for a view's neighbours as well
 
@@ -37,11 +38,8 @@ def overview(area: Region, needs: Needs) -> Places:
     rows = area.height
     if area.width >= WIDE and rows >= TALL:
         top = height_for(needs, "hosts", rows * 0.36, least=rows // 4 if needs["aws"] else 5)
-        heights = [
-            top,
-            height_for(needs, "instances", rows * 0.15, 3),
-            height_for(needs, "jobs", rows * 0.22),
-        ]
+        rented = height_for(needs, "instances", rows * 0.15, 3)
+        heights = [top, rented, height_for(needs, "jobs", max(rows * 0.22, rows * 0.66 - top - rented))]
         top_band, instances, jobs, rest = stack(area, heights)
         hosts, chart = top_band.split_vertical(max(78, area.width * 11 // 20))
         return {
@@ -52,14 +50,16 @@ def overview(area: Region, needs: Needs) -> Places:
             "instances": instances,
         }
     aws = max(height_for(needs, pane, rows * 0.2) for pane in ("prices", "instances"))
-    heights = [height_for(needs, "hosts", rows * 0.34), aws, height_for(needs, "jobs", rows * 0.25, 3)]
+    top = height_for(needs, "hosts", rows * 0.34)
+    heights = [top, aws, height_for(needs, "jobs", min(rows * 0.45, rows - top - aws - SHORTEST_LOG), 3)]
     hosts, aws_band, jobs, rest = stack(area, heights)
     prices, instances = aws_band.split_vertical(area.width // 2)
     return {"jobs": jobs, **_log_and_curves(rest), "hosts": hosts, "prices": prices, "instances": instances}
 
 
 def jobs(area: Region, needs: Needs) -> Places:
-    heights = [height_for(needs, "jobs", area.height * 0.35), height_for(needs, "job", area.height * 0.36)]
+    top = height_for(needs, "jobs", area.height * (0.4 if area.height >= TALL else 0.5))
+    heights = [top, height_for(needs, "job", min(area.height * 0.36, area.height - top - SHORTEST_LOG))]
     table, details, rest = stack(area, heights)
     return {"jobs": table, "job": details, **_log_and_curves(rest)}
 
@@ -129,8 +129,8 @@ def curves(area: Region, needs: Needs) -> Places:
 
 
 def compare(area: Region, needs: Needs) -> Places:
-    table, rest = stack(area, [height_for(needs, "compare", area.height * 0.4)])
-    return {**curves(rest, needs), "compare": table}
+    table, rest = stack(area, [height_for(needs, "compare", area.height * 0.5)])
+    return {"compare": table, **curves(rest, needs)}
 
 
 def opened_log(area: Region, needs: Needs) -> Places:

@@ -59,7 +59,7 @@ class ViewerApp(Frame):
         def applies(binding: Binding) -> bool:
             return binding.action != "cause" or self._current.run.digest.failure is not None
 
-        yield from (self._title_bar, self.board, KeyBar(applies))
+        yield from (self._title_bar, self.board, KeyBar(lambda: applies))
 
     def start_work(self) -> None:
         self.cockpit.follow_open_paths()
@@ -82,8 +82,9 @@ class ViewerApp(Frame):
             )
             self.log_pane.update(name, run, empty if run.read else "Opening…")
         with self.updating(self.curves, self.metrics, self.gpu_use):
+            charted = runs if self._is_overlaid() else [self._current]
             self.curves.update(
-                [Chain((leg,)) for leg in (runs if self._is_overlaid() else [self._current])], ""
+                [Chain((leg,)) for leg in charted], "", current=min(self._index, len(charted) - 1)
             )
         needs = {
             "job": len(self.details.rows(self.size.width - 4)),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from pitboard.backends.agent.shared.endings import Why
 from pitboard.backends.model.curves import Series, terms_of
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.problem import Problem
@@ -16,6 +17,11 @@ Axis = Literal["step", "time", "dollars"]
 AXES: tuple[Axis, ...] = ("step", "time", "dollars")
 GPU_USE = "GPU use"
 FILES = "an event file, a trainer_state.json or a metrics.csv"
+
+
+def state_word(job: Job) -> str:
+    """For people. To programs, a job that was stopped so as to be continued is killed."""
+    return "continued" if job.state == "killed" and job.why == Why.CONTINUED else job.state
 
 
 class Leg(NamedTuple):

@@ -1,4 +1,4 @@
-"""Runs side by side: what differed, and what each took to reach a target."""
+"""Runs side by side: what differed, which did best, and what each took to reach a target."""
 
 import math
 import os
@@ -6,17 +6,21 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, lru_cache
+from operator import methodcaller
 from typing import NamedTuple
 
 from pitboard.backends.model import units
-from pitboard.backends.model.chain import GPU_USE, Chain, metrics_of
+from pitboard.backends.model.chain import GPU_USE, Chain, metrics_of, state_word
 from pitboard.backends.model.code import Code
 from pitboard.backends.model.curves import jsonable
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.problem import Problem, UsageProblem
+from pitboard.backends.model.ranking import best_first, standings, usual_metric
 
 _SETTING = re.compile(r"[+~]{0,2}[A-Za-z_][\w./]*=")
 _FLAG = re.compile(r"--?[A-Za-z]")
+_OWN_TITLES = ("#", "job", "state", "last", "gpus", "cost", "speed-up", "efficiency", "code")
 
 
 class MetricTarget(NamedTuple):
@@ -54,40 +58,75 @@ class ComparedJob:
     cost_to_target: float | None = None
     speedup: float | None = None  # against the run with the fewest GPUs
     efficiency: float | None = None  # the speed-up divided by the multiple of GPUs
+    rank: int | None = None  # from 1, by the score
+    score: float | None = None  # its best, after any smoothing
+    values: dict[str, str] = field(default_factory=dict)  # that its sweep gave it
+    continued: bool = False
 
-    @property
-    def differences(self) -> str:
-        flags = [
-            (f"{name}={value}" if value else name)
-            + f" (not {self.ignored.get(name)})" * (name in self.ignored)
-            for name, value in self.flags.items()
-            if value is not None
-        ]
-        return " ".join([*([f"code:{self.code.label}"] if self.code and self.code_differs else []), *flags])
+    def given(self, name: str) -> str:
+        """A flag or a sweep's value, in words."""
+        if name not in self.flags:
+            return self.values.get(name, units.DASH)
+        if (value := self.flags[name]) is None:
+            return units.DASH
+        return (value or "yes") + f" (not {self.ignored.get(name)})" * (name in self.ignored)
+
+
+def _repeats_sweep(flag: str, entries: Sequence[ComparedJob]) -> bool:
+    """Whether the flag differs only as it holds each run's name, or one of its sweep's values."""
+    if not all(entry.values and flag not in entry.ignored for entry in entries):
+        return False
+    texts = [entry.flags.get(flag) or "" for entry in entries]
+    held = [[entry.name for entry in entries]]
+    held += ([entry.values.get(name, "") for entry in entries] for name in entries[0].values)
+    return any(
+        len(set(words)) > 1 and all(word and word in text for word, text in zip(words, texts, strict=True))
+        for words in held
+    )
 
 
 @dataclass(frozen=True)
 class Comparison:
     metric: str | None
     target: float | None
-    entries: tuple[ComparedJob, ...]
+    entries: tuple[ComparedJob, ...]  # in the order given
+    window: int = 1  # of the smoothing, in points
 
     def to_json(self) -> dict[str, object]:
         jobs = [
             asdict(entry) | {"last": jsonable(entry.last), "code": entry.code and entry.code.to_json()}
             for entry in self.entries
         ]
-        return {"metric": self.metric, "target": self.target, "jobs": jobs}
+        return {"metric": self.metric, "target": self.target, "smooth": self.window, "jobs": jobs}
 
-    def table(self) -> list[list[str]]:
-        """The header, then a row for each job."""
-        metric = self.metric or "metric"
+    @property
+    def order(self) -> list[int]:
+        return best_first([entry.rank for entry in self.entries])
+
+    @cached_property
+    def differing(self) -> dict[str, Callable[[ComparedJob], str]]:
+        """A column for each value that differs, by its title: the sweep's first."""
+        jobs = [entry for entry in self.entries if entry.state != "file"]
+        swept = dict.fromkeys(name for entry in jobs for name in entry.values)
+        names = [name for name in swept if len({entry.values.get(name) for entry in jobs}) > 1]
+        names += [flag for flag in (jobs[0].flags if jobs else ()) if not _repeats_sweep(flag, jobs)]
         columns: dict[str, Callable[[ComparedJob], str]] = {
+            name + "=" * (name.lower() in _OWN_TITLES): methodcaller("given", name) for name in names
+        }
+        if any(entry.code_differs for entry in jobs):
+            columns["code"] = lambda entry: entry.code.label if entry.code else units.DASH
+        return columns
+
+    def columns(self) -> dict[str, Callable[[ComparedJob], str]]:
+        """How to write each cell, by its column's title."""
+        columns: dict[str, Callable[[ComparedJob], str]] = {
+            "#": lambda entry: units.whole(entry.rank),
             "job": lambda entry: entry.name,
-            "state": lambda entry: entry.state + ", diverged" * entry.diverged,
+            "state": lambda e: ("continued" if e.continued else e.state) + ", diverged" * e.diverged,
+            **self.differing,
+            f"best {self.metric or 'metric'}": lambda entry: units.number(entry.score),
+            "last": lambda entry: units.number(entry.last),
             "GPUs": lambda entry: units.whole(entry.gpus),
-            f"last {metric}": lambda entry: units.number(entry.last),
-            "best": lambda entry: units.number(entry.best),
         }
         if self.target is not None:
             columns |= {
@@ -98,13 +137,18 @@ class Comparison:
                 "speed-up": lambda entry: f"{entry.speedup:.2f}×" if entry.speedup else units.DASH,
                 "efficiency": lambda entry: units.whole(entry.efficiency and entry.efficiency * 100, "%"),
             }
-        columns["differences"] = lambda entry: entry.differences
-        return [list(columns), *([cell(entry) for cell in columns.values()] for entry in self.entries)]
+        return columns
+
+    def table(self) -> list[list[str]]:
+        """The header, then a row for each job, the best first."""
+        columns = self.columns()
+        header = [title if title in self.differing else title.upper() for title in columns]
+        return [header, *([cell(self.entries[index]) for cell in columns.values()] for index in self.order)]
 
 
-def flags_of(job: Job) -> dict[str, str]:
-    """`--lr 1`, `--lr=1` and `lr=1` are each one setting. As in argparse, the last of a name wins."""
-    arguments = list(job.arguments)
+@lru_cache(maxsize=1024)
+def _flags_in(words: tuple[str, ...]) -> dict[str, str]:
+    arguments = list(words)
     if len(arguments) > 2 and os.path.basename(arguments[0]).endswith("sh") and arguments[1].endswith("c"):
         lexer = shlex.shlex(arguments[2], posix=True, punctuation_chars=True)
         lexer.whitespace_split = True
@@ -124,8 +168,13 @@ def flags_of(job: Job) -> dict[str, str]:
         else:
             bare.append(word)
             open_flag = None
+    return {"command": " ".join(bare), **flags}
+
+
+def flags_of(job: Job) -> dict[str, str]:
+    """`--lr 1`, `--lr=1` and `lr=1` are each one setting. As in argparse, the last of a name wins."""
     settings = {f"${name}": value for name, value in job.env.items()}
-    return {"command": " ".join(bare), **flags, **settings, **({"set-up": job.setup} if job.setup else {})}
+    return {**_flags_in(tuple(job.arguments)), **settings, **({"set-up": job.setup} if job.setup else {})}
 
 
 def _ignored(job: Job) -> dict[str, str]:
@@ -151,9 +200,13 @@ def _gpus(chain: Chain, job: Job) -> int | None:
 def _entry(chain: Chain, differing: list[str], metric: str | None, target: float | None) -> ComparedJob:
     entry = ComparedJob(chain.name, chain.name, "file", None, {})
     if job := chain.legs[-1].job:
-        flags = {name: _true_flags(job).get(name) for name in differing}
+        given = _true_flags(job)
+        flags = {name: given.get(name) for name in differing}
         entry = ComparedJob(
             job.id, job.name, job.state, _gpus(chain, job), flags, job.code, ignored=_ignored(job)
+        )
+        entry = replace(
+            entry, values=dict(job.sweep.values if job.sweep else {}), continued=state_word(job) != job.state
         )
     if metric and (parts := chain.series(metric)):
         entry = replace(entry, last=parts[-1].last, best=chain.best(metric), diverged=parts[-1].diverged)
@@ -180,20 +233,20 @@ def _with_speedups(entries: list[ComparedJob]) -> tuple[ComparedJob, ...]:
     return tuple(map(against_base, entries))
 
 
+def metric_named(chains: Sequence[Chain], wanted: str) -> str:
+    metric = next(filter(None, (chain.find_metric(wanted) for chain in chains)), None)
+    if metric is None or metric == GPU_USE:
+        known = [name for name in metrics_of(chains) if name != GPU_USE]
+        raise Problem(f"no log has a metric {wanted}", f"they have {', '.join(known) or 'none yet'}")
+    return metric
+
+
 def compare(
-    chains: Sequence[Chain], target: MetricTarget | None = None, metric: str | None = None
+    chains: Sequence[Chain], target: MetricTarget | None = None, metric: str | None = None, window: int = 1
 ) -> Comparison:
-    known = [name for name in metrics_of(chains) if name != GPU_USE]
     if target:
-        metric = next(filter(None, (chain.find_metric(target.metric) for chain in chains)), None)
-        if metric in (None, GPU_USE):
-            raise Problem(
-                f"no log has a metric {target.metric}", f"they have {', '.join(known) or 'none yet'}"
-            )
-    # The headline of a log may have another name in an event file, or be missing from one of the runs.
-    metric = metric or max(
-        known, key=lambda name: sum(bool(each.series(name)) for each in chains), default=None
-    )
+        metric = metric_named(chains, target.metric)
+    metric = metric or usual_metric(chains)
     jobs = [job for chain in chains if (job := chain.legs[-1].job)]
     settings, ignored = list(map(_true_flags, jobs)), {name for job in jobs for name in _ignored(job)}
     names = dict.fromkeys(name for flags in settings for name in flags)
@@ -201,7 +254,10 @@ def compare(
         name for name in names if name in ignored or len({flags.get(name) for flags in settings}) > 1
     ]
     value = target.value if target else None
-    entries = [_entry(chain, differing, metric, value) for chain in chains]
+    entries = [
+        replace(_entry(chain, differing, metric, value), rank=rank, score=score)
+        for chain, (rank, score) in zip(chains, standings(chains, metric, window), strict=True)
+    ]
     if len({job.code.digest for job in jobs if job.code}) > 1:
         entries = [replace(entry, code_differs=bool(entry.code)) for entry in entries]
-    return Comparison(metric, value, _with_speedups(entries))
+    return Comparison(metric, value, _with_speedups(entries), window)

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from pitboard.backends.model.driving import Driving
@@ -63,6 +63,24 @@ class Series:
     @property
     def diverged(self) -> bool:
         return len(self.void) % 2 == 1
+
+    @cached_property
+    def _best_medians(self) -> dict[int, float | None]:
+        return {}
+
+    def best_median(self, window: int) -> float | None:
+        """The best that it held: the median of so many points in a row, or of a quarter of a short run."""
+        if window not in self._best_medians:
+            sound = list(filter(math.isfinite, self.y))
+            if self.void:
+                points = zip(self.y, self.offsets, strict=True)
+                sound = [y for y, offset in points if math.isfinite(y) and not is_void(offset, self.void)]
+            size = min(window, max(3, len(sound) // 4), len(sound))
+            starts = range(len(sound) - size, -1, -max(1, size // 4)) if sound and self.goal else ()
+            # Of two middle values, the worse.
+            medians = (sorted(sound[at : at + size], reverse=self.goal == "max")[size // 2] for at in starts)
+            self._best_medians[window] = (max if self.goal == "max" else min)(medians, default=None)
+        return self._best_medians[window]
 
     def point(self, index: int) -> Point:
         time = None if self.times is None else self.times[index]

@@ -91,12 +91,20 @@ LOOKING = (
     Subcommand(
         "compare",
         "reports.compare",
-        "compare runs' flags, results, time and cost",
+        "rank runs, with their flags, time and cost",
         "pitboard compare one-gpu four-gpus --target mean_dice=0.8",
         (
             _argument("jobs", nargs="+", metavar="JOB", help="a job, or a path as `read` takes it"),
             HOSTS,
             _argument("--target", metavar="METRIC=VALUE", help="report the time and cost to reach this"),
+            _argument("--by", metavar="METRIC", help="print the table, ranked by this metric"),
+            _argument(
+                "--smooth",
+                metavar="N",
+                type=int,
+                default=1,
+                help="print the table, ranked by the best median of N points in a row",
+            ),
             _switch("--table", help="print the table instead of opening the curves"),
             EXPORT,
         ),

@@ -14,7 +14,7 @@ from pitboard.backends.model import comparison, units
 from pitboard.backends.model.chain import Chain, Leg
 from pitboard.backends.model.curves import Failure
 from pitboard.backends.model.job import Job
-from pitboard.backends.model.problem import Problem
+from pitboard.backends.model.problem import Problem, UsageProblem
 from pitboard.backends.model.run import Run
 from pitboard.cli.terminal import complain, has_terminal, print_json, print_table, say
 
@@ -131,6 +131,10 @@ async def open_paths(cockpit: Cockpit, arguments: Namespace) -> int | None:
 
 async def compare(cockpit: Cockpit, arguments: Namespace) -> int | None:
     target = comparison.MetricTarget.parse(arguments.target) if arguments.target else None
+    if arguments.smooth < 1 or (target and arguments.by):
+        raise UsageProblem(
+            "--smooth needs 1 or more" if arguments.smooth < 1 else "give --by or --target, not both"
+        )
     _check_export(cockpit, arguments)
     cockpit.include(arguments.hosts, usual=not arguments.hosts)
     subjects = await cockpit.sort_names(arguments.jobs)
@@ -141,7 +145,8 @@ async def compare(cockpit: Cockpit, arguments: Namespace) -> int | None:
             chains.append(next(of_jobs))
         else:
             chains += (Chain((leg,)) for leg in await cockpit.read_runs(subject, bool(arguments.export)))
-    result = comparison.compare(chains, target)
+    metric = arguments.by and comparison.metric_named(chains, arguments.by)
+    result = comparison.compare(chains, target, metric, arguments.smooth)
     for leg in (leg for chain in chains for leg in chain.legs if leg.run.read < 1):
         complain(f"only {leg.run.read:.0%} of the log of {leg.name} could be read")
     for leg in (chain.legs[-1] for chain in chains if not chain.legs[-1].job):
@@ -150,7 +155,7 @@ async def compare(cockpit: Cockpit, arguments: Namespace) -> int | None:
     await _export(cockpit, chains, arguments)
     if arguments.json:
         print_json(result.to_json())
-    elif has_terminal() and not (arguments.table or arguments.export):
+    elif has_terminal() and not (arguments.table or arguments.export or metric or arguments.smooth > 1):
         from pitboard.cli.screens import open_comparison  # It loads Textual.
 
         return await open_comparison(
@@ -158,5 +163,5 @@ async def compare(cockpit: Cockpit, arguments: Namespace) -> int | None:
         )
     else:
         header, *rows = result.table()
-        print_table([title.upper() for title in header], rows)
+        print_table(header, rows)
     return 0

@@ -59,7 +59,7 @@ class Confirmation(Question):
             self.note.show(problem_lines(problem))
             return
         lines = list(plan_lines(self._plan))
-        if job := self._values.get("job"):
+        if (job := self._values.get("job")) and "jobs" not in self._values:
             lines.insert(1, line_of(f"   {job.command_line}"))
             if job.hourly_cost:
                 lines.append(line_of(f"   {job.host} stays on, at {units.dollars(job.hourly_cost)} an hour."))

@@ -32,12 +32,12 @@ class PullForm(ActionForm):
     def planned(self, plan: Plan) -> None:
         if not self._has_offers:  # A later plan lists only what has been chosen.
             self._has_offers = True
-            paths = [plain(shlex.quote(each["path"])) for each in plan.details["largest"]]
+            paths = [plain(shlex.quote(each["path"])) for each in plan.details.get("largest", ())]
             self._offer("only", ["best", "last", *paths])
             self._show_suggestions()
 
     def appendix(self, plan: Plan) -> list[Strip]:
-        entries = plan.details["largest"]
+        entries = plan.details.get("largest", ())
         return [
             ink(""),
             *(line_of(f"{units.size(each['size']):>10}  ", ink(each["path"])) for each in entries),

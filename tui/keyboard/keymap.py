@@ -23,11 +23,16 @@ RESERVED = {
     **dict.fromkeys(("ctrl+i", "ctrl+m", "ctrl+h"), "terminals send it as Tab, Enter or Backspace"),
 }
 # These are in the palette too, and give up their key to any name that the config gives it to.
-YIELDING = ("checkpoints", "diff", "code", "prune", "remove")
+YIELDING = ("checkpoints", "diff", "code", "prune", "remove", "star", "note", "mark_rest")
 
 
 def shown(key: str) -> str:
     return key.replace("ctrl+", "^") if "+" in key else format_key(key)
+
+
+def _is_spare(binding: Binding) -> bool:
+    """A short cut in one pane, which gives way to whatever else there has its key."""
+    return (binding.id or "").startswith("spare.")
 
 
 def _key(written: str) -> str:
@@ -60,7 +65,7 @@ class Keymap:
         self.keys: dict[str, tuple[str, ...]] = {}
         for spelling, value in written.items():
             if (name := slug(spelling)) not in known:
-                hint = did_you_mean(name, known) or "the help, ?, gives each key's name"
+                hint = did_you_mean(name, known) or f"the names are {', '.join(known)}"
                 raise Problem(f"{path}: unknown name keys.{spelling}", hint)
             if name in self.keys:
                 raise Problem(f"{path}: keys.{spelling} is given twice, in different spellings", "keep one")
@@ -70,7 +75,7 @@ class Keymap:
                 hint = 'write a key as "x", "ctrl+k" or "f5", several as ["x", "f5"], or none as []'
                 raise Problem(f"{path}: keys.{spelling} {error}", hint) from None
         taken = {key for keys in self.keys.values() for key in keys}
-        for name, same in (item for app, _ in self._contexts for item in app.items()):
+        for name, same in (item for both in self._contexts for named in both for item in named.items()):
             if name in YIELDING and taken & {each.key for each in same}:
                 self.keys.setdefault(name, ())
         for app, pane in self._contexts:
@@ -78,6 +83,7 @@ class Keymap:
 
     def _check(self, live: list[tuple[str, list[Binding]]], path: Path) -> None:
         """Refuses two names on one key, unless they share one by default, as the log and the app share r."""
+        live = [(name, same) for name, same in live if not _is_spare(same[0])]
         for name, bindings in live:
             for key in self.keys.get(name, ()):
                 for other, others in live:
@@ -98,7 +104,7 @@ class Keymap:
                 model = max(same, key=lambda each: each.show)
                 same = [*(replace(model, key=key, key_display=None) for key in self.keys[name]), *fixed]
             bindings += same
-        set_bindings(node, bindings)
+        set_bindings(node, sorted(bindings, key=_is_spare))
 
     def moved(self) -> dict[str, str]:
         """What stands for each default key in a hint. Where a key has two meanings, hints mean the app's."""

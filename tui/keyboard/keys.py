@@ -8,7 +8,8 @@ from textual.binding import Binding
 from pitboard.backends.actions.action import Action
 from pitboard.backends.all_actions import ACTIONS
 
-ALWAYS_SHOWN = ("launch", "increment", "kill")
+ALWAYS_SHOWN = ("launch", "increment", "kill", "pull", "star", "note")
+SELDOM = ("drfc-setup", "forget-host", "prepare")  # The help and the palette have them.
 
 
 def _binding(action: Action, key: str, show: bool) -> Binding:
@@ -21,7 +22,7 @@ def app_keys() -> list[Binding]:
 
 def pane_key(key: str, name: str) -> Binding:
     """For an action that has no key of its own, and so works only in the pane that binds it."""
-    return _binding(ACTIONS[name], key, True)
+    return _binding(ACTIONS[name], key, name not in SELDOM)
 
 
 def keys_named(*names: str) -> list[Binding]:

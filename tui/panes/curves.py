@@ -1,12 +1,13 @@
 """The curves of one run or of several, and GPU use on the same axis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from textual.binding import Binding
 
 from pitboard.backends.model.chain import AXES, GPU_USE, Axis, Chain
 from pitboard.tui.keyboard.hints import key_now
+from pitboard.tui.look import LOOK
 from pitboard.tui.panes.metrics import MetricsPane
 from pitboard.tui.widgets.chart import Chart, Plot, PlotLine
 from pitboard.tui.widgets.plot import XKind
@@ -20,12 +21,29 @@ NO_AXIS: dict[Axis, str] = {
 }
 
 
+def foremost(order: Sequence[int], chosen: int | None) -> dict[int, int]:
+    """The colour of each run to draw, by its place. With too few colours: the best, and the chosen one."""
+    count = len(LOOK.series)
+    drawn = list(dict.fromkeys([*order[: count - 1], *([] if chosen is None else [chosen]), *order]))[:count]
+    colours: dict[int, int] = {}
+    for place in drawn:  # Its own colour if that is free, so that a run keeps it as the ranks change.
+        colours[place] = next(
+            each % count for each in range(place, place + count) if each % count not in colours.values()
+        )
+    return dict(sorted(colours.items()))
+
+
 def plot_of(
-    chains: Sequence[Chain], metrics: Sequence[str], axis: Axis, target: float | None = None
+    chains: Sequence[Chain],
+    metrics: Sequence[str],
+    axis: Axis,
+    target: float | None = None,
+    colours: Mapping[int, int] | None = None,
 ) -> Plot | None:
     lines, first = [], None
     marks: list[tuple[float, str]] = []
-    for number, chain in enumerate(chains):
+    for place, number in (colours or {each: each for each in range(len(chains))}).items():
+        chain = chains[place]
         for metric in metrics:
             if (curve := chain.curve(metric, axis)) and curve.y:
                 label = " ".join(
@@ -52,6 +70,7 @@ def plot_of(
 
 
 class CurvesPane(Chart):
+    about_a_job = keeps_smoothing = True
     BINDINGS = [
         Binding("down,j", "metric(1)", "Metric", key_display="↑↓"),
         Binding("up,k", "metric(-1)", "Previous metric", show=False),
@@ -68,12 +87,25 @@ class CurvesPane(Chart):
         self._shown: object = None
 
     @property
+    def window(self) -> int:
+        """How many points the smoothing amounts to: 5, 19 or 199."""
+        return round((1 + self._smoothing) / (1 - self._smoothing)) | 1
+
+    @property
     def has_gpu_use(self) -> bool:
         return any(GPU_USE in chain.metrics for chain in self.chains)
 
-    def update(self, chains: Sequence[Chain], empty: str, target: tuple[str, float] | None = None) -> None:
+    def update(
+        self,
+        chains: Sequence[Chain],
+        empty: str,
+        target: tuple[str, float] | None = None,
+        current: int | None = 0,
+        colours: Mapping[int, int] | None = None,
+    ) -> None:
+        """The metrics beside it have the figures of the `current` chain. Those with `colours` are drawn."""
         self.chains = chains
-        self._metrics.update(chains)
+        self._metrics.update(chains, current)
         chosen = self._metrics.chosen()
         names = " → ".join(leg.name for leg in chains[0].legs[-3:]) if len(chains) == 1 else ""
         self.caption(
@@ -83,14 +115,15 @@ class CurvesPane(Chart):
         # Runs are replaced, never changed, so the same objects mean the same picture.
         runs = [leg.run for chain in chains for leg in chain.legs]
         empty = chains[0].legs[-1].why_no_curves() if chains and not chosen else empty
-        shown = [id(run) for run in runs], chosen, self.axis, target, empty
+        shown = [id(run) for run in runs], chosen, self.axis, target, empty, colours
         if shown == self._shown:
             return
         self._shown, self._runs = shown, runs
         level = target[1] if target and target[0] in chosen else None
         no_axis = f"{NO_AXIS[self.axis]} {key_now('x')} changes the axis."
         placeholder = no_axis if chosen else empty
-        plot, use = plot_of(chains, chosen, self.axis, level), plot_of(chains, [GPU_USE], self.axis)
+        plot = plot_of(chains, chosen, self.axis, level, colours)
+        use = plot_of(chains, [GPU_USE], self.axis, None, colours)
         if plot and use:  # One above the other, so they must cover the same stretch.
             ends = [
                 end
@@ -106,6 +139,10 @@ class CurvesPane(Chart):
 
     def action_metric(self, count: int) -> None:
         self._metrics.action_move(count)
+
+    def action_smooth(self) -> None:
+        super().action_smooth()
+        self._metrics.action_move(0)  # The ranking follows.
 
     def action_overlay(self) -> None:
         self._metrics.action_mark()

@@ -7,14 +7,17 @@ from collections.abc import Iterator, Sequence
 from textual.strip import Strip
 
 from pitboard.backends.model import units
+from pitboard.backends.model.chain import state_word
 from pitboard.backends.model.curves import Failure
 from pitboard.backends.model.host import Host
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.run import Run
+from pitboard.tui.job_rows import JobRow
 from pitboard.tui.keyboard.hints import key_now
 from pitboard.tui.kinds import KINDS
 from pitboard.tui.look import LOOK
 from pitboard.tui.panes.jobs import bad_resume_text, cause_text, cost_text, state_look
+from pitboard.tui.panes.sweeps import Leader, sweep_lines, values_text
 from pitboard.tui.widgets.outside_text import ink, line_of
 from pitboard.tui.widgets.sheet import Sheet, field
 
@@ -44,7 +47,11 @@ def _job_lines(job: Job, run: Run, now: float, hosts: Sequence[Host]) -> Iterato
     code = "" if job.exit_code is None else f", exit {job.exit_code}"
     began = time.strftime(" · started %a %d %b %H:%M", time.localtime(job.started)) if job.started else ""
     state = ink(job.state + code, state_look(job)[1]) + ink(f": {job.note}" if job.note else "")
+    if state_word(job) != job.state:  # Its note says by which job.
+        state = ink(job.note or state_word(job), state_look(job)[1])
     yield field("State", line_of(state, f"{began} · id {job.id}"))
+    if job.comment:
+        yield field("Note", ink(job.comment, LOOK.accent))
     yield from (field("Warning", ink(warning, LOOK.danger)) for warning in job.warnings)
     yield from (line for kind in KINDS.values() for line in kind.state_lines(job))
     yield from _log_lines(run, job.failure)
@@ -67,6 +74,7 @@ def _job_lines(job: Job, run: Run, now: float, hosts: Sequence[Host]) -> Iterato
         "Policy": f"{export.get('output')}, from {export.get('checkpoint')}" if export else None,
         "Serve": export.get("script") and shlex.join(["python", export["script"]]),
         "Adopted": job.adopted and str(job.adopted),
+        "Sweep": job.sweep and f"{job.sweep.name}: {values_text(job)}".removesuffix(": "),
         "Command": job.command_line,
         "Folder": f"{job.host}:{job.cwd}",
         "Code": job.code and f"{job.code}, {'in a copy of its own' if job.copy else 'in place'}",
@@ -76,6 +84,7 @@ def _job_lines(job: Job, run: Run, now: float, hosts: Sequence[Host]) -> Iterato
         "Set-up": job.setup,
         "Variables": shlex.join(f"{name}={value}" for name, value in job.env.items()),
         "Continues": job.parent and f"{job.parent}, from {job.checkpoint}",
+        "Trainer": job.trainer != "command" and job.trainer,
         "Checkpoints": job.checkpoints,
         "GPUs": not places and ", ".join(job.gpus or ()),
     }
@@ -88,9 +97,13 @@ class JobDetailsPane(Sheet):
     indent = 12
 
     def update(self, job: Job | None, run: Run, now: float, hosts: Sequence[Host]) -> None:
-        self.caption(job.name if job else "Job")
+        self.caption(job.name + " ★" * job.starred if job else "Job")
         lines = list(_job_lines(job, run, now, hosts)) if job else []
         self.show(lines, "A job's command and state appear here.")
+
+    def update_for_sweep(self, row: JobRow, leader: Leader | None) -> None:
+        self.caption(f"{row.sweep and row.sweep.name} · a sweep of {len(row.inside)}")
+        self.show(list(sweep_lines(row, leader)))
 
     def update_for_file(self, run: Run) -> None:
         self.caption("Summary")

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from rich.style import Style
@@ -10,24 +11,29 @@ from textual.binding import Binding
 from textual.strip import Strip
 
 from pitboard.backends.model import units
+from pitboard.backends.model.chain import state_word
 from pitboard.backends.model.curves import Failure
 from pitboard.backends.model.job import TROUBLE_WORDS, Job
 from pitboard.backends.model.run import Run
 from pitboard.backends.model.snapshot import Snapshot
+from pitboard.tui.job_rows import JobRow, rows_of
 from pitboard.tui.keyboard.hints import key_now
 from pitboard.tui.kinds import KINDS
 from pitboard.tui.layout import WIDE
 from pitboard.tui.look import LOOK
+from pitboard.tui.panes.job_table import JobTable, signs_of
+from pitboard.tui.panes.sweeps import Leader, Leaders, sweep_row
 from pitboard.tui.widgets.meter import meter
 from pitboard.tui.widgets.outside_text import ink, line_of
 from pitboard.tui.widgets.sparkline import sparkline
-from pitboard.tui.widgets.table import Column, Table, TableRow
+from pitboard.tui.widgets.table import Column, TableRow
 
 SPARK_POINTS = 400
 
 
 def state_look(job: Job) -> tuple[str, Style]:
     return {
+        "continued": ("↳", LOOK.muted),
         "running": ("●", LOOK.busy),
         "waiting": ("◌", LOOK.muted),
         "succeeded": ("✓", LOOK.good),
@@ -36,7 +42,7 @@ def state_look(job: Job) -> tuple[str, Style]:
         "interrupted": ("↯", LOOK.warning),
         "lost": ("!", LOOK.danger),
         "unknown": ("?", LOOK.warning),
-    }[job.state]
+    }[state_word(job)]
 
 
 def cause_text(failure: Failure) -> str:
@@ -86,62 +92,193 @@ def _curve_cells(job: Job, run: Run) -> dict[str, Strip]:
 
 @functools.cache
 def _columns(wide: bool) -> tuple[Column, ...]:
-    """On a narrow screen, one long progress must not push out every job's metric."""
+    """On a narrow screen, what is needed most is squeezed rather than dropped."""
     return (
-        Column("JOB", widest=36),
+        Column("JOB", widest=36, keeps_end=True, least=16),
         Column("STATE"),
-        Column("HOST", 2, widest=20),
-        Column("TRAINER", 8),
-        Column("1ST STEP", 3, right=True),
-        Column("TIME", 5, right=True),
+        Column("HOST", 1, widest=20, least=7),
+        Column("TIME", 4, right=True),
         Column("COST", 3, right=True),
-        Column("PROGRESS", 1, widest=40 if wide else 22),
-        Column(" ", 7),
-        Column("METRIC", 1, widest=30),
-        Column("TREND", 4),
-        Column("SPEED", 6, right=True),
-        Column("LEFT", 2, right=True),
+        Column("PROGRESS", 1, widest=40 if wide else 22, keeps_end=not wide, least=9),
+        Column(" ", 6),
+        Column("METRIC", 1, widest=30, keeps_end=True, least=12),
+        Column("TREND", 3),
+        Column("LEFT", 1, right=True),
+        Column("SPEED", 7, right=True),
+        Column("1ST STEP", 8, right=True),
+        Column("TRAINER", 9),
+        Column("NOTE", 5, widest=24),
     )
 
 
-class JobsPane(Table[Job]):
-    about_a_job = True
+class JobsPane(JobTable[JobRow]):
     BINDINGS = [
-        Binding("enter", "app.tab('jobs')", "Details", show=False),
-        Binding("space", "mark", "Mark", tooltip="Mark for the Compare view"),
+        Binding("enter", "open", "Details", show=False, tooltip="Or unfold a sweep"),
+        Binding(
+            "right", "fold(False)", "Unfold", id="spare.unfold", show=False, tooltip="A sweep or a chain"
+        ),
+        Binding("left", "fold(True)", "Fold", id="spare.fold", show=False),
     ]
     _snapshot: Snapshot | None = None
 
+    def __init__(self, *, id: str) -> None:
+        super().__init__(id=id)
+        self.leaders = Leaders()
+        self.rows: dict[Hashable, JobRow] = {}  # by key, whether on the screen or not
+        self._jobs: Sequence[Job] = ()
+        self._outermost: Sequence[JobRow] = ()
+        self._around: dict[Hashable, JobRow] = {}  # the row that holds each
+        self._unfolded: set[Hashable] = set()
+        self._folded: set[Hashable] = set()  # among what a filter has found, where all starts unfolded
+        self._query, self._wide = "", True
+        self._found: tuple[object, Sequence[JobRow], int] = None, (), 0
+        self._to_reveal: Hashable = None
+
     def update(self, snapshot: Snapshot) -> None:
-        before, self._snapshot = self._snapshot, snapshot
-        if before and (chosen := self.selected):
-            # The selection follows a chain that resumes by itself, or is continued by another cockpit.
-            for job in snapshot.jobs:
-                if job.parent_id == chosen.id and not before.job(job.id):
-                    self.select(job.id)
-        self.columns = _columns(self.app.size.width >= WIDE)
+        self._snapshot, self.now = snapshot, snapshot.now
+        if snapshot.jobs != self._jobs:
+            self._jobs, self._outermost = snapshot.jobs, rows_of(snapshot.jobs)
+            self.rows = {each.id: each for row in self._outermost for each in row.walk()}
+            self._around = {each.id: row for row in self.rows.values() for each in row.inside}
+            self.leaders.forget_others({row.id for row in self._outermost})
+        if self._wide != (wide := self.app.size.width >= WIDE):
+            self._wide = wide
+            self.forget_widths()
+        self.columns, self.shortest_remark = _columns(wide), 28 if wide else 24
         self.caption("Jobs")
-        self.show(snapshot.jobs, f"No jobs yet. {key_now('L')} launches any command, here or on a host.")
+        self.show(self._outermost, f"No jobs yet. {key_now('L')} launches any command, here or on a host.")
 
-    def key_of(self, job: Job) -> str:
-        return job.id
+    def follow(self, new_ids: Mapping[Hashable, Hashable]) -> None:
+        if self.selected and self.selected.id in new_ids and self._key is None:
+            self.hold_selection()
+        super().follow(new_ids)
+        self._unfolded |= {new for old, new in new_ids.items() if old in self._unfolded}
 
-    def words_of(self, job: Job) -> str:
-        return "  ".join([job.name, job.id, job.state, *job.hosts, job.trainer, job.command_line])
+    def select(self, key: Hashable) -> None:
+        self._to_reveal = key
+        super().select(key)
 
-    def row_of(self, job: Job) -> TableRow:
+    def leader_of(self, row: JobRow) -> Leader | None:
+        return self.leaders.of(row, self._snapshot) if row.sweep and self._snapshot else None
+
+    @property
+    def job(self) -> Job | None:
+        """The selected one, or the selected sweep's best."""
+        if (row := self.selected) and (leader := self.leader_of(row)):
+            return self.rows[leader.job_id].job
+        return row.job if row else None
+
+    def wanted_logs(self) -> Iterator[str]:
+        """The ids of the jobs whose logs the visible rows need."""
+        for row in self.in_view:
+            if not row.sweep:
+                yield row.id
+            elif not self.leaders.is_final(row):
+                yield from (each.id for run in row.inside for each in run.walk())
+
+    @property
+    def wanted_height(self) -> int:
+        return max(2, 1 + max(len(self._all), len(self.items)) + bool(self._query or self._prompt))
+
+    def _is_unfolded(self, row: JobRow) -> bool:
+        return row.id not in self._folded if self._query else row.id in self._unfolded
+
+    def _flat(self, rows: Sequence[JobRow]) -> Iterator[JobRow]:
+        for row in self._in_order(rows) if self._sorted_by or self._reversed else rows:
+            yield row
+            if row.inside and self._is_unfolded(row):
+                yield from self._flat(row.inside)
+
+    def arranged(self, rows: Sequence[JobRow], query: str) -> tuple[Sequence[JobRow], str]:
+        """Under a filter a sweep holds only the runs that match, and its keys act only on those."""
+        if query != self._query:
+            if not query and self._key in self.rows:  # What was found stays selected.
+                self._to_reveal = self._key
+            self._query, self._folded = query, set()
+        if self._to_reveal in self.rows:
+            key, self._to_reveal = self._to_reveal, None
+            while around := self._around.get(key):
+                self._unfolded.add(key := around.id)
+        count = len(self._jobs)
+        if query:
+            found = list(filter(self.job_test(query), self._jobs))
+            if found != self._found[0]:
+                self._found = found, rows if len(found) == count else rows_of(found), len(found)
+            _, rows, count = self._found
+        shown = list(self._flat(rows))
+        if self._key in self._around and not query:  # It has been folded away, as by joining a chain.
+            keys = {row.id for row in shown}
+            while self._key not in keys:
+                self._key = self._around[self._key].id
+        return shown, f"{count} of {len(self._jobs)}"
+
+    def remarks(self) -> Sequence[str]:
+        row = self.selected
+        if row and not row.sweep and row.job.comment:
+            return self.note_on_border(row.job)
+        if row and row.inside and not self._is_unfolded(row):
+            return [f"{key_now('→')} unfolds" + f" · {key_now('6')} ranks" * bool(row.sweep)]
+        return [f"{key_now('/')} filters · {key_now('Space')} marks"] * (
+            bool(row) and not (self._wide or self._query)
+        )
+
+    def key_of(self, row: JobRow) -> str:
+        return row.id
+
+    def keys_in(self, row: JobRow) -> Sequence[Hashable]:
+        return [job.id for job in row.runs]
+
+    def words_of(self, row: JobRow) -> str:
+        if row.sweep:
+            return "  ".join(job.name for job in row.runs)
+        job = row.job
+        return "  ".join([job.name, job.id, state_word(job), *job.hosts, job.trainer, job.command_line])
+
+    def action_fold(self, shut: bool) -> None:
+        if (row := self.selected) is None:
+            return
+        if shut and not (row.inside and self._is_unfolded(row)):
+            row = next((each for each in self.items[self._index :: -1] if each.depth < row.depth), row)
+        if row.inside:
+            turned = self._folded if self._query else self._unfolded
+            turned.add(row.id) if shut == bool(self._query) else turned.discard(row.id)
+        self._key = row.id
+        self.prompt_changed()
+
+    async def action_open(self) -> None:
+        if (row := self.selected) and row.sweep:
+            self.action_fold(self._is_unfolded(row))
+        else:
+            await self.app.run_action("tab('jobs')")
+
+    def row_of(self, row: JobRow) -> TableRow:
+        job, indent, fold = row.job, " " * row.depth, "▾" if self._is_unfolded(row) else "▸"
+        if row.sweep:
+            name = ink(f"{fold} ", LOOK.accent) + ink(row.sweep.name, LOOK.strong)
+            stars = ink(" ★" * any(each.starred for each in row.runs), LOOK.warning)
+            return sweep_row(row, name + stars, self.leader_of(row), self._wide)
+        symbol, style = state_look(job)
+        name = ink(f"{indent}{symbol} ", style) + ink(job.name, LOOK.text if job.over else LOOK.strong)
+        name += signs_of(job) + ink(f" {fold}{len(row.inside)}" * bool(row.inside), LOOK.accent)
+        drawn = self._job_row(job, name)
+        if drawn.remark:
+            return drawn
+        last = {"TRAINER": line_of(job.trainer)}
+        if job.first_step_seconds is not None:
+            last["1ST STEP"] = ink(units.duration(round(job.first_step_seconds)))
+        if job.comment:
+            last["NOTE"] = ink(job.comment, LOOK.accent)
+        return replace(drawn, cells={**drawn.cells, **last})
+
+    def _job_row(self, job: Job, name: Strip) -> TableRow:
         assert self._snapshot
         run, now = self._snapshot.runs.get(job.id) or Run(), self._snapshot.now
-        symbol, style = state_look(job)
         cells = {
-            "JOB": ink(f"{symbol} ", style) + ink(job.name, LOOK.text if job.over else LOOK.strong),
-            "STATE": ink("stopping" if job.note == "stopping" else job.state, style),
+            "JOB": name,
+            "STATE": ink("stopping" if job.note == "stopping" else state_word(job), state_look(job)[1]),
             "HOST": ink(next(filter(None, (kind.host_label(job) for kind in KINDS.values())), job.host)),
-            "TRAINER": line_of(job.trainer),
             "TIME": ink(units.duration(job.runtime(now))),
         }
-        if job.first_step_seconds is not None:
-            cells["1ST STEP"] = ink(units.duration(round(job.first_step_seconds)))
         if job.troubles:
             cells["STATE"] += ink(f" ⚠ {TROUBLE_WORDS[job.troubles[0].kind]}", LOOK.danger)
         elif job.state == "running" and job.pace and job.pace.wording:
@@ -161,6 +298,8 @@ class JobsPane(Table[Job]):
             if remark := kind.remark(job, run):
                 return TableRow(cells, [remark])
             curves = kind.figures(job, run, curves)
+        if not self._wide and (label := curves.get("PROGRESS")):
+            curves["PROGRESS"] = ink(label.text.partition(" · ")[0])
         if job.state == "running" and (progress := run.digest.progress) and (speed := run.speed):
             curves["SPEED"] = ink(units.pace(speed, progress.unit))
             curves["LEFT"] = ink("~" * progress.estimated + units.duration(run.time_left))

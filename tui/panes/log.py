@@ -8,6 +8,8 @@ from pitboard.tui.widgets.meter import meter
 
 
 class LogPane(LogView):
+    about_a_job = True
+
     def update(self, name: str | None, run: Run, empty: str) -> None:
         parts = [name, "log"] if name else ["Log"]
         if run.path and run.read < 1 and (run.read or run.tail_only):

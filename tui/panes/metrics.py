@@ -36,21 +36,28 @@ class MetricsPane(Table[str], can_focus=False):
         Column("BEST", 2, right=True),
     )
     _chains: Sequence[Chain] = ()
+    _current: Chain | None = None
 
-    def update(self, chains: Sequence[Chain]) -> None:
-        self._chains = chains
-        self.caption("Metrics")
+    def update(self, chains: Sequence[Chain], current: int | None) -> None:
+        """The figures are those of the chain in the `current` place."""
+        self._chains, self._current = chains, chains[current] if chains and current is not None else None
+        self.caption(f"Metrics · {self._current.name}" if self._current and chains[1:] else "Metrics")
         self.show(metrics_of(chains), "None yet.")
+
+    def offer(self, chains: Sequence[Chain]) -> None:
+        """Only so that there is a selection, before the figures are known."""
+        if not self.items or [each.name for each in chains] != [each.name for each in self._chains]:
+            self.update(chains, None)
 
     def key_of(self, name: str) -> str:
         return name
 
     def row_of(self, name: str) -> TableRow:
         cells = {"METRIC": ink(name)}
-        if len(self._chains) == 1 and (parts := self._chains[0].series(name)):
+        if self._current and (parts := self._current.series(name)):
             cells |= {
                 "LAST": ink(units.number(parts[-1].last)),
-                "BEST": line_of(units.number(self._chains[0].best(name))),
+                "BEST": line_of(units.number(self._current.best(name))),
             }
         return TableRow(cells)
 

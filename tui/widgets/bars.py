@@ -1,13 +1,14 @@
 """The lines at the top and bottom of the screen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
 from rich.style import Style
 from textual import events
-from textual.binding import ActiveBinding, Binding
+from textual.binding import Binding
 from textual.strip import Strip
 
+from pitboard.tui.keyboard.footer import in_footer
 from pitboard.tui.keyboard.hints import key_now
 from pitboard.tui.look import LOOK
 from pitboard.tui.terminal.internals import default_bindings
@@ -15,6 +16,8 @@ from pitboard.tui.widgets.cached_pane import CachedPane
 from pitboard.tui.widgets.outside_text import clip, ink, line_of
 
 ALWAYS = ("help", "quit")
+NAME = " pitboard "
+SHORT_TITLES = {"Instances": "EC2", "DeepRacer": "Race"}
 
 
 class Bar(CachedPane, can_focus=False):
@@ -60,18 +63,38 @@ class TitleBar(Bar):
     _tabs: Sequence[str] = ()
     _current = ""
     _summary: Sequence[Strip] = ()
+    _brief: Strip | None = None
 
-    def show(self, tabs: Sequence[str], current: str, summary: Sequence[Strip]) -> None:
-        """The summary's most important part comes last, and is the last to go."""
-        self._tabs, self._current, self._summary = tabs, current, summary
+    def show(
+        self, tabs: Sequence[str], current: str, summary: Sequence[Strip], brief: Strip | None = None
+    ) -> None:
+        """The summary's most important part comes last, and never goes; `brief` may stand for it."""
+        self._tabs, self._current, self._summary, self._brief = tabs, current, summary, brief
         self.redraw()
 
-    def _tab(self, number: int, title: str, short: bool) -> Strip:
+    def _tab(self, number: int, title: str, shown: str, pad: str) -> Strip:
         key = key_now(str(number))
-        key = "" if " " in key else f" {key}"  # It has been taken away.
+        key = "" if " " in key else key  # It has been taken away.
         if title == self._current:
-            return ink(f"{key} {title} ", LOOK.strong + LOOK.selection)
-        return line_of(ink(key, LOOK.accent), " " if short and key else f" {title} ")
+            name = ink(
+                f"{pad}{key} {title}{pad}" if key else f"{pad}{title}{pad}", LOOK.strong + LOOK.selection
+            )
+            return name if pad else ink(" ") + name
+        return line_of(
+            ink(f" {key}", LOOK.accent), f"{' ' * bool(key and shown)}{shown or title * (not key)}{pad}"
+        )
+
+    def _tab_rows(self) -> Iterator[list[tuple[Strip, str | None]]]:
+        """Ever narrower. The product's name goes before any tab's does."""
+        short = [SHORT_TITLES.get(title, title) for title in self._tabs]
+        forms = [(NAME, self._tabs, " "), (NAME, self._tabs, ""), ("", self._tabs, ""), ("", short, "")]
+        forms += [("", [title[:letters] for title in short], "") for letters in (4, 3, 0)]
+        for name, titles, pad in forms:
+            numbered = enumerate(zip(self._tabs, titles, strict=True), 1)
+            yield [
+                (ink(name, LOOK.busy + Style(bold=True)), None),
+                *((self._tab(number, *both, pad), str(number)) for number, both in numbered),
+            ]
 
     def press(self, key: str) -> None:
         """Runs the digit's default action, since the key itself may have been remapped."""
@@ -79,55 +102,47 @@ class TitleBar(Bar):
             self.app.call_later(self.app.run_action, binding.action)
 
     def draw(self, width: int, height: int) -> list[Strip]:
-        name = ink(" pitboard ", LOOK.busy + Style(bold=True))
         parts = list(self._summary)
-        for short in (False, True):
-            tabs = [
-                (self._tab(number, title, short), str(number)) for number, title in enumerate(self._tabs, 1)
-            ]
-            room = width - name.cell_length - sum(tab.cell_length for tab, _ in tabs)
-            if not parts or parts[-1].cell_length + 1 <= room:
+        for tabs in self._tab_rows():
+            room = width - sum(tab.cell_length for tab, _ in tabs)
+            if not parts or parts[-1].cell_length + 2 <= room:
+                break
+            if not tabs[0][0].cell_length and self._brief and self._brief.cell_length + 2 <= room:
+                parts = [self._brief]
                 break
         while parts[1:] and sum(part.cell_length + 3 for part in parts) > room:
             del parts[0]
         summary = line_of(*[piece for part in parts for piece in (" · ", part)][1:], " ")
-        return self.compose_line([(name, None), *tabs], [(summary, None)], width)
+        return self.compose_line(tabs, [(summary, None)], width)
 
 
 class KeyBar(Bar):
     """The focused pane's keys. One that does not apply is dimmed, and says why if pressed."""
 
-    def __init__(self, applies: Callable[[Binding], bool]) -> None:
+    def __init__(self, judge: Callable[[], Callable[[Binding], bool]]) -> None:
+        """`judge` gives the test of whether a key applies just now."""
         super().__init__()
-        self._applies = applies
+        self._judge = judge
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw())
 
-    def _word(self, binding: Binding) -> tuple[Strip, str]:
-        applies = self._applies(binding)
+    def _word(self, binding: Binding, applies: bool) -> tuple[Strip, str]:
         key = ink(f" {self.app.get_key_display(binding)}", LOOK.key if applies else LOOK.stale)
         return key + ink(f" {binding.description} ", LOOK.text if applies else LOOK.stale), binding.key
 
-    def _rank(self, active: ActiveBinding) -> int:
-        """The actions on what the pane shows come first, then its other keys, then the app's."""
-        acts, in_pane = "act(" in active.binding.action, active.node is not self.app
-        if not in_pane:
-            return 1 if acts and getattr(self.screen.focused, "about_a_job", False) else 4
-        return 0 if acts else 3 if active.binding.id else 2  # Only the general widgets' keys have ids.
-
     def draw(self, width: int, height: int) -> list[Strip]:
-        shown: dict[str, ActiveBinding] = {}
-        for active in self.screen.active_bindings.values():
-            if active.binding.show:
-                shown.setdefault(active.binding.action, active)
-        ranked = sorted(shown.values(), key=self._rank)
-        right = [self._word(each.binding) for each in ranked if each.binding.action in ALWAYS]
-        bindings = [each.binding for each in ranked if each.binding.action not in ALWAYS]
+        ranked, applies = in_footer(self.screen.active_bindings.values(), self.screen.focused), self._judge()
+        right = [self._word(each, True) for each in ranked if each.action in ALWAYS]
         room = width - sum(strip.cell_length for strip, _ in right)
         left = []
-        for word in map(self._word, bindings):
-            if (room := room - word[0].cell_length) < 0:
+        for binding in (each for each in ranked if each.action not in ALWAYS):
+            word = self._word(binding, applies(binding))
+            if word[0].cell_length > room + 2:  # The blank at each end of the line can go.
                 break
+            room -= word[0].cell_length
             left.append(word)
+        if room < 0 and left and right:
+            left[0] = left[0][0].crop(1), left[0][1]
+            right[-1] = right[-1][0].crop(0, right[-1][0].cell_length - 1), right[-1][1]
         return self.compose_line(left, right, width)

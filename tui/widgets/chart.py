@@ -28,6 +28,7 @@ class Chart(Pane):
         Binding("y", "log_scale", "Log scale", id="chart.log_scale"),
         Binding("m", "smooth", "Smooth", id="chart.smooth"),
     ]
+    keeps_smoothing = False  # from one plot to the next
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
@@ -43,7 +44,7 @@ class Chart(Pane):
 
     def show(self, plot: Plot | None, placeholder: str = "") -> None:
         if plot is None or self.plot is None or plot.key != self.plot.key:
-            self._log, self._smoothing = None, 0
+            self._log, self._smoothing = None, self._smoothing if self.keeps_smoothing else 0
             self._zoom, self._start, self._cursor = 1, None, None
         self.plot, self._placeholder, self._prepared = plot, placeholder, None
         self._update()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-BLOCKS = "▁▂▃▄▅▆▇█"
+BLOCKS = "▁▂▃▄▅▆"  # Taller ones would touch the sparkline of the row above.
 
 
 def sparkline(
@@ -23,7 +23,7 @@ def sparkline(
         if value is None:
             cells.append(" ")
         elif span <= 0:
-            cells.append(BLOCKS[3 if value else 0])
+            cells.append(BLOCKS[2 if value else 0])
         else:
             cells.append(BLOCKS[round(min(1, max(0, (value / 2 - low / 2) / span)) * (len(BLOCKS) - 1))])
     return "".join(cells).rjust(width)

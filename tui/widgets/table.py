@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
@@ -25,6 +26,7 @@ GAP = 2
 WIDE = 100  # Here there are too many columns to tell apart without their titles.
 BLANK = Strip([])
 PICTURES = ("TREND", "LAST MIN")  # columns with nothing to sort by
+NO_MATCH = "Nothing matches."
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class Column:
     need: int = 0  # The higher it is, the sooner the column is dropped.
     right: bool = False
     widest: int = 40
-    keeps_end: bool = False  # A long cell is cut in its middle.
+    keeps_end: bool = False  # A long cell is cut in its middle, and keeps its last word.
+    least: int | None = None  # It is squeezed this far before it, or one needed more, is dropped.
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,15 @@ class TableRow:
     # What follows the last cell, to the end of the line. Later parts go if there is no room for them.
     remark: Sequence[Strip] = ()
     stale: bool = False
+
+
+def _cut_in_middle(cell: Strip, room: int) -> Strip:
+    """A name before a figure gives way to it, as in `mean_dice 0.76`."""
+    word = cell_len(cell.text.rpartition(" ")[2])
+    tail = word + 1 if 1 < word <= room and cell.text[0].isalnum() else max(0, room - 4)
+    if room - tail < 3:
+        return cell.crop(cell.cell_length - word) if word <= room else clip(cell, room)
+    return clip(cell, room - tail) + cell.crop(cell.cell_length - tail)
 
 
 class Table(Prompting, Generic[T]):
@@ -62,6 +74,8 @@ class Table(Prompting, Generic[T]):
     ]
     columns: Sequence[Column] = ()
     stale = False  # Every row is then dimmed.
+    always_titled = False  # Otherwise a short pane gives its titles' line to one more row.
+    filter_hint = "show only rows with these words"
 
     class Moved(Message):
         """The selection, or something else that other panes depend on, has changed."""
@@ -77,6 +91,8 @@ class Table(Prompting, Generic[T]):
         self._index = self._top = self._header_rows = 0
         self._filter = self._placeholder = ""
         self._widths: dict[str, int] = {}
+        self._squeezed: dict[str, int] = {}
+        self.no_match = NO_MATCH
         self._spare = 0  # room that no column needs, which a clipped one may take
         self._sorted_by: str | None = None
         self._reversed = False
@@ -97,6 +113,25 @@ class Table(Prompting, Generic[T]):
         row = self.row_of(item)
         return "  ".join(strip.text.strip() for strip in [*row.cells.values(), *row.remark])
 
+    def passing(self, items: Sequence[T], query: str) -> Sequence[T]:
+        wanted = query.lower().split()
+        return [item for item in items if all(map(self.words_of(item).lower().__contains__, wanted))]
+
+    def arranged(self, items: Sequence[T], query: str) -> tuple[Sequence[T], str]:
+        """The items to show, in order, and how many passed the filter of how many."""
+        shown = self.passing(items, query) if query else items
+        if self._sorted_by or self._reversed:
+            passed = set(map(self.key_of, shown))
+            shown = [item for item in self._in_order(items) if self.key_of(item) in passed]
+        return shown, f"{len(shown)} of {len(items)}"
+
+    def is_marked(self, item: T) -> bool:
+        return self.key_of(item) in self.marked
+
+    def remarks(self) -> Sequence[str]:
+        """For the bottom border."""
+        return ()
+
     @property
     def selected(self) -> T | None:
         return self.items[self._index] if self.items else None
@@ -111,20 +146,19 @@ class Table(Prompting, Generic[T]):
 
     def show(self, items: Sequence[T], placeholder: str = "") -> None:
         self._all, self._placeholder = items, placeholder
-        wanted = (self._prompt.text if self._prompt else self._filter).lower().split()
-        self.items = [item for item in items if self._passes(item, wanted)] if wanted else items
-        if self._sorted_by or self._reversed:
-            passed = set(map(self.key_of, self.items))
-            self.items = [item for item in self._in_order(items) if self.key_of(item) in passed]
+        query = " ".join((self._prompt.text if self._prompt else self._filter).split())
+        self.no_match = NO_MATCH
+        self.items, passed = self.arranged(items, query)
         keys = [self.key_of(item) for item in self.items]
         self._index = keys.index(self._key) if self._key in keys else max(0, min(self._index, len(keys) - 1))
         hidden = len(keys) > self.size.height - self._header_rows - (self.banner is not None) > 0
         place = f"{self._index + 1} of {len(keys)}" if hidden else ""
-        place = f"filter: {' '.join(wanted)} · {len(keys)} of {len(items)}" if wanted else place
+        place = f"filter: {query} · {passed}" if query else place
         order = (
             f"by {self._sorted_by.lower()} {self._arrow}" if self._sorted_by else "reversed" * self._reversed
         )
-        self.show_status(" · ".join(filter(None, [order, place])))
+        marks = f"{len(self.marked)} marked" * bool(self.marked)
+        self.show_status(" · ".join(filter(None, [*self.remarks(), marks, order, place])))
         self.redraw()
 
     @property
@@ -147,10 +181,6 @@ class Table(Prompting, Generic[T]):
             ranked.append((next((each for each, _ in family if each), ()), family))
         return [item for _, family in sort_ranked(ranked, self._reversed) for _, item in family]
 
-    def _passes(self, item: T, wanted: list[str]) -> bool:
-        words = self.words_of(item).lower()
-        return all(word in words for word in wanted)
-
     def select(self, key: Hashable) -> None:
         """The item need not be there yet."""
         self._key, self._filter = key, ""
@@ -168,18 +198,32 @@ class Table(Prompting, Generic[T]):
         for row in rows:
             for title, cell in row.cells.items():
                 self._widths[title] = max(self._widths.get(title, len(title)), cell.cell_length)
-        self._spare = 0
         known = [column for column in self.columns if column.title in self._widths]
         before_remark = {title for row in rows if row.remark for title in row.cells}
+        self._spare, self._squeezed = 0, {}
+        give = {each.title: max(0, self._width(each) - each.least) for each in known if each.least}
         kept: list[Column] = []
         for column in sorted(known, key=lambda column: column.need):
+            self._squeezed = give if column.least or column.need < 2 else {}
             tried = [each for each in known if each is column or each in kept]
             if not column.need or self._room_for(tried, before_remark) <= width:
                 kept = tried
+        self._squeezed = {}
+        for column in reversed(kept):  # Names come first, and so are cut last.
+            if give.get(column.title) and (over := self._room_for(kept, before_remark) - width) > 0:
+                self._squeezed[column.title] = min(over, give[column.title])
         clipped = sum(self._widths[column.title] > column.widest for column in kept)
         if clipped and kept == known:
             self._spare = max(0, width - self._room_for(kept, before_remark)) // clipped
         return kept
+
+    def forget_widths(self) -> None:
+        self._widths = {}
+
+    def dropped(self) -> list[str]:
+        """The titles of the columns that there was no room for."""
+        drawn = {title for _, title in self._ends}
+        return [column.title for column in self.columns if drawn and column.title not in drawn]
 
     def _room_for(self, columns: Sequence[Column], before_remark: set[str]) -> int:
         ends = list(itertools.accumulate(self._width(column) + GAP for column in columns))
@@ -187,7 +231,9 @@ class Table(Prompting, Generic[T]):
         return max(ends[-1] - GAP, starts[-1] + self.shortest_remark if starts else 0)
 
     def _width(self, column: Column) -> int:
-        return min(self._widths[column.title], column.widest + self._spare)
+        return min(self._widths[column.title], column.widest + self._spare) - self._squeezed.get(
+            column.title, 0
+        )
 
     def _line(self, row: TableRow, columns: Sequence[Column], width: int) -> Strip:
         filled = max((index for index, column in enumerate(columns) if column.title in row.cells), default=-1)
@@ -196,8 +242,8 @@ class Table(Prompting, Generic[T]):
         length, gap = 0, Segment(" " * GAP, LOOK.text)
         for column in columns[: filled + 1]:
             room, cell = self._width(column), row.cells.get(column.title, BLANK)
-            if column.keeps_end and cell.cell_length > (room := min(room, width)) > 8:
-                cell = clip(cell, 4) + cell.crop(cell.cell_length - room + 4)
+            if column.keeps_end and cell.cell_length > (room := min(room, width)):
+                cell = _cut_in_middle(cell, room)
             cell = clip(cell, room)
             padding = Segment(" " * (room - cell.cell_length), LOOK.text)
             segments += [padding, *cell, gap] if column.right else [*cell, padding, gap]
@@ -225,7 +271,8 @@ class Table(Prompting, Generic[T]):
             [self._prompt.draw(width)] if self._prompt else [clip(self.banner, width)] if self.banner else []
         )
         room = height - len(foot)
-        self._header_rows = int(room > min(len(self.items), 5 if width < WIDE else 3))
+        fewest = 1 if self.always_titled else 5 if width < WIDE else 3
+        self._header_rows = int(room > min(len(self.items), fewest))
         room -= self._header_rows
         self._top = max(0, min(self._top, self._index, len(self.items) - room), self._index - room + 1)
         items = self.items[self._top : self._top + room]
@@ -237,14 +284,14 @@ class Table(Prompting, Generic[T]):
             lines = [self._header(columns, width)] * self._header_rows
             for index, (item, row) in enumerate(zip(items, rows, strict=True), self._top):
                 chosen = index == self._index
-                sign = "✚" if self.key_of(item) in self.marked else "▌" if chosen else " "
+                sign = "✚" if self.is_marked(item) else "▌" if chosen else " "
                 style = LOOK.accent + Style(reverse=True) if chosen and sign == "✚" else LOOK.accent
                 line = ink(sign, style) + self._line(row, columns, width - 1)
                 if chosen and (self.has_focus or not self.can_focus):
                     line = line.adjust_cell_length(width).apply_style(LOOK.selection)
                 lines.append(line)
         else:
-            text = "Nothing matches. Esc shows everything." if self._all else self._placeholder
+            text = f"{self.no_match} Esc shows everything." if self._all else self._placeholder
             lines = notice(text, width, height - len(foot))
         return lines + [BLANK] * (height - len(foot) - len(lines)) + foot
 
@@ -282,7 +329,7 @@ class Table(Prompting, Generic[T]):
         self._sort(self._sorted_by, not self._reversed)
 
     def action_filter(self) -> None:
-        self.ask(Prompt("/", "show only rows with these words", self._set_filter, self._filter))
+        self.ask(Prompt("/", self.filter_hint, self._set_filter, self._filter))
 
     def action_clear(self) -> None:
         self._set_filter("")
