@@ -7,6 +7,7 @@ from pitboard.backends.actions.increment import INCREMENT
 from pitboard.backends.actions.init import INIT
 from pitboard.backends.actions.kill import KILL
 from pitboard.backends.actions.launch import LAUNCH
+from pitboard.backends.actions.marks import NOTE, STAR
 from pitboard.backends.actions.process import ADOPT, SIGNAL
 from pitboard.backends.actions.pull import PULL
 from pitboard.backends.actions.push import PUSH
@@ -30,7 +31,19 @@ from pitboard.backends.kinds.rllib.export import EXPORT
 
 RENTING = (UP, DOWN, STOP, START, MOVE, SAVE_IMAGE, SET_LIMIT, ALLOW_SSH, CLEAR_LEFTOVERS)
 RACING = (DRFC_SETUP, EVALUATE, UPLOAD_MODEL, PACK, VIDEO)
-TRAINING = (LAUNCH, INCREMENT, KILL, PULL, CODE, PRUNE_SAVES, REMOVE_JOBS, EXPORT)
+TRAINING = (LAUNCH, INCREMENT, KILL, PULL, CODE, PRUNE_SAVES, REMOVE_JOBS, STAR, NOTE, EXPORT)
 HOSTING = (PUSH, SHELL, ADD_HOST, FORGET_HOST, PREPARE, SIGNAL, ADOPT)
 ACTIONS = {action.name: action for action in (*TRAINING, *HOSTING, *RENTING, *RACING, INIT, TEST_ALERT)}
-__all__ = ["ACTIONS", "ADD_HOST", "DOWN", "EXPORT", "INCREMENT", "LAUNCH", "PREPARE", "PULL", "RENTING", "UP"]
+__all__ = [
+    "ACTIONS",
+    "ADD_HOST",
+    "DOWN",
+    "EXPORT",
+    "INCREMENT",
+    "LAUNCH",
+    "PREPARE",
+    "PULL",
+    "RENTING",
+    "STAR",
+    "UP",
+]

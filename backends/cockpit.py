@@ -16,6 +16,8 @@ from typing import Any, cast
 from pitboard.backends import paths
 from pitboard.backends.actions import diff, saves
 from pitboard.backends.actions.action import Action, ActionContext, Outcome, Values
+from pitboard.backends.actions.launch import LAUNCH
+from pitboard.backends.actions.several import last_of_chains
 from pitboard.backends.alerts.alerter import Alerter, history
 from pitboard.backends.background import Background
 from pitboard.backends.config import Config
@@ -34,6 +36,7 @@ from pitboard.backends.hosts.session import HostSession
 from pitboard.backends.kinds import own_copy, registry, variants
 from pitboard.backends.kinds.drfc.host_files import custom_file
 from pitboard.backends.kinds.inputs import JobInputs
+from pitboard.backends.kinds.moving import Mover
 from pitboard.backends.kinds.multinode.recovery import Recovery
 from pitboard.backends.kinds.rllib.export import subject_values
 from pitboard.backends.logs.export import check_destination, export_in_full
@@ -86,6 +89,7 @@ class Cockpit:
         self._rented_hosts = RentedHosts(self.fleet, self.poller, self._following)
         self._context = ActionContext(self.fleet, config, self.poller, self._following)
         self._recovery = Recovery(self._context, self._rented_hosts, self.run)
+        self._mover = Mover(self._context, LAUNCH, lambda problem: self.on_notice(problem))
         self._open_paths: list[OpenPath] = []
         self._paths_followed = 0
         self._shown: Collection[str] | None = None  # the ids of the jobs on the screen, if there is one
@@ -218,13 +222,16 @@ class Cockpit:
         start("alerting", functools.partial(self._watch_alerts, time.time()))
         start("watching rentals", lambda: self._rented_hosts.watch(self.read_only, self._changed))
         start("watching nodes", lambda: self._recovery.watch(self.read_only))
+        if not self.read_only:
+            start("moving waiting jobs", self._mover.watch)
         start("trimming mirrors", self._prune_mirrors)
         start("catching up", self._keep_catching_up)
 
     async def catch_up(self) -> None:
-        """Has each host finish increments that were cut off, and see to jobs with no supervisor."""
+        """Has each host finish increments and moves that were cut off, and see to jobs with no supervisor."""
         if not self.read_only:
             await self.fleet.read(HostSession.catch_up)
+            await self._mover.finish_moves()
 
     async def _keep_catching_up(self) -> None:
         while True:
@@ -293,14 +300,20 @@ class Cockpit:
         await asyncio.gather(*map(self._following.explain, self.fleet.jobs()))
         return self.snapshot()
 
-    async def find_jobs(self, wanted: Sequence[str], catch_up: bool = False) -> list[Job]:
+    async def find_jobs(
+        self, wanted: Sequence[str], catch_up: bool = False, sweeps: bool = False
+    ) -> list[Job]:
         """An action must not `catch_up` first: it may be the kill that calls off a pending increment."""
         await self.fleet.read(HostSession.read_jobs)
         if catch_up:
             await self.catch_up()
         await self._rented_hosts.retire_ended()
         await self._recovery.find_nodes(wanted)
-        return [self.fleet.find_job(each) for each in wanted]
+        return [
+            job
+            for each in wanted
+            for job in (sweeps and self.fleet.find_sweep(each)) or [self.fleet.find_job(each)]
+        ]
 
     async def _latest(self, job: Job) -> Job:
         """Reads the job again, and retries after a lost link unless only the user can mend it."""
@@ -310,7 +323,7 @@ class Cockpit:
                     return await self._recovery.latest(job)
                 await self.fleet.session(job.host).read_jobs()
                 await self.catch_up()
-                return self.fleet.find_job(job.id)
+                return await self.fleet.follow_move(job)
             except NeedsUser:
                 raise
             except Unreachable:
@@ -376,12 +389,18 @@ class Cockpit:
             self._host_news.clear()
             self._follow()
 
-    def stream_log(
+    async def stream_log(
         self, job: Job, follow: bool, raw: bool = False, node: str | None = None, rank: int | None = None
     ) -> AsyncIterator[bytes]:
+        while follow and job.may_move_to and job.state == "waiting":  # Until then its host is not known.
+            await asyncio.sleep(POLL)
+            job = await self._latest(job)
         if node is not None or rank is not None:
-            return stream_part(self.fleet, job, self._latest, follow, raw, node, rank)
-        return stream_log(self.fleet.session(job.host), job, self._latest, follow, raw)
+            pieces = stream_part(self.fleet, job, self._latest, follow, raw, node, rank)
+        else:
+            pieces = stream_log(self.fleet.session(job.host), job, self._latest, follow, raw)
+        async for piece in pieces:
+            yield piece
 
     async def read_chains(self, jobs: Sequence[Job]) -> list[Chain]:
         if self.poller.is_set_up and any(not self.fleet.session(job.host).is_local for job in jobs):
@@ -420,14 +439,17 @@ class Cockpit:
         self._paths_followed = len(self._open_paths)
 
     async def sort_names(self, names: Sequence[str]) -> list[Job | str]:
-        """Each as a job, or else as a path. A name with a slash or a colon is always a path."""
+        """Each as a job or a sweep's runs, or else as a path. One with a slash or a colon is a path."""
         plain = [name for name in names if not re.search("[/:]", name)]
         if plain:
             await self.find_jobs([], catch_up=True)
         jobs = {word for job in self.fleet.jobs() for word in (job.name, job.id)}
-        wanted = [name for name in plain if name in jobs or not os.path.exists(name)]
-        found = dict(zip(wanted, await self.find_jobs(wanted) if wanted else (), strict=True))
-        return [found.get(name, name) for name in names]
+        runs = {name: last_of_chains(self.fleet.find_sweep(name)) for name in plain}
+        wanted = [name for name in plain if not runs[name] and (name in jobs or not os.path.exists(name))]
+        found: dict[str, Job | str] = dict(
+            zip(wanted, await self.find_jobs(wanted) if wanted else (), strict=True)
+        )
+        return [each for name in names for each in [*runs.get(name, ())] or [found.get(name, name)]]
 
     # Acting
 
@@ -472,9 +494,9 @@ class Cockpit:
         self.history.append(Done(time.time(), plan, f"Stopped part-way: {reached}", failed=True))
 
     async def plan(self, action: Action, values: Values) -> Plan:
-        for job in values.get("jobs") or filter(None, [values.get("job")]):
-            if objection := action.objection(job):
-                raise objection
+        alone = None if len(values.get("jobs") or ()) > 1 else values.get("job")
+        if objection := alone and action.objection(alone):
+            raise objection
         with guarded(f"planning the {action.name}"):
             return await action.plan(self._context, values)
 

@@ -21,6 +21,7 @@ from pitboard.backends.model.price import MAX_DAYS
 from pitboard.backends.model.problem import Problem
 from pitboard.backends.model.queue_options import QUEUE_OPTIONS
 from pitboard.backends.model.race_options import BUCKETS, RACE_LAUNCH_OPTIONS
+from pitboard.backends.model.sweep_options import SWEEP_OPTIONS
 
 PROJECT_FILE = Path("pitboard.toml")
 DEEPEST = 20
@@ -84,10 +85,20 @@ def read_text(path: Path) -> str:
     return re.sub("\r(?!\n)", "\n", text).replace("\xa0", " ")
 
 
+class _Spelt(float):
+    """A number that keeps its spelling, so that a program is given 1e-4 and not 0.0001."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+
 def read_toml(path: Path, hint: str) -> dict[str, Any]:
     too_deep = Problem(f"{path} has lists or tables over {DEEPEST} deep", "no setting needs that")
     try:
-        document = tomllib.loads(read_text(path))
+        document = tomllib.loads(read_text(path), parse_float=_Spelt)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
@@ -158,6 +169,7 @@ PRESET_KEYS: Parsers = {
         option.LAUNCH_OPTIONS,
         COPY_OPTIONS,
         QUEUE_OPTIONS,
+        SWEEP_OPTIONS,
         RACE_LAUNCH_OPTIONS,
         BUCKETS,
         LIBLINEAR_OPTIONS,

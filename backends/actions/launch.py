@@ -12,6 +12,7 @@ from pitboard.backends.model.option import COMMAND, LAUNCH_OPTIONS
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.queue_options import QUEUE_OPTIONS
 from pitboard.backends.model.race_options import RACE_LAUNCH_OPTIONS
+from pitboard.backends.model.sweep_options import SWEEP_OPTIONS
 
 
 async def plan_launch(context: ActionContext, values: JobInputs) -> Plan:
@@ -33,6 +34,13 @@ LAUNCH = Action(
     risk=Risk.ADDS,
     planner=plan_launch,
     run=run_launch,
-    options=(*LAUNCH_OPTIONS, *COPY_OPTIONS, *QUEUE_OPTIONS, *RACE_LAUNCH_OPTIONS, *LIBLINEAR_OPTIONS),
+    options=(
+        *LAUNCH_OPTIONS,
+        *COPY_OPTIONS,
+        *SWEEP_OPTIONS,
+        *QUEUE_OPTIONS,
+        *RACE_LAUNCH_OPTIONS,
+        *LIBLINEAR_OPTIONS,
+    ),
     trailing=COMMAND,
 )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pitboard.backends.actions.action import Action, ActionContext, Outcome, Risk, Values
 from pitboard.backends.actions.pull_part import Part, listed
+from pitboard.backends.actions.several import Several
 from pitboard.backends.agent.protocol.results import (
     PULLED,
     RESULTS,
@@ -157,6 +158,9 @@ async def plan_pull(context: ActionContext, values: Values) -> Plan:
     found, missing = await _list_nodes(context, job, part)
     listings = [each.listing for each in found]
     folder = _folder(listings[0], Path(values["to"]) if values.get("to") else None)
+    if values.get("under") or values.get("called"):
+        own = _folder({**listings[0], "name": values["called"] or listings[0]["name"]}, None)
+        folder = Path(values["under"] or ".").expanduser().absolute() / own.name
     sizes = [file["stamp"][0] for listing in listings for file in listing["files"]]
     files, size = len(sizes), sum(sizes)
     gaps = [gap for listing in listings for gap in listing["gaps"]] + missing
@@ -188,6 +192,14 @@ async def run_pull(context: ActionContext, plan: Plan) -> Outcome:
     )
 
 
+def _apart(values: Values, job: Job) -> Values:
+    """Each of several jobs gets a folder of its own, also if two hosts have one name."""
+    twins = sum(each.name == job.name for each in values["jobs"]) > 1
+    own = f"{job.name}-{job.id[:6]}" if twins else None
+    return {**values, "to": None, "under": values.get("to"), "called": own}
+
+
+EACH = Several("Pull", plan_pull, run_pull, values_for=_apart)
 PULL = Action(
     name="pull",
     key="P",
@@ -195,8 +207,9 @@ PULL = Action(
     help="fetch a job's checkpoints, outputs and logs",
     example="pitboard pull seg-2 --host marvin --to results/seg",
     risk=Risk.ADDS,
-    planner=plan_pull,
-    run=run_pull,
+    planner=EACH.plan,
+    run=EACH.run,
     subject="job",
+    several=True,
     options=(TO, ONLY),
 )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pitboard.backends.actions.action import Action, ActionContext, Outcome, Risk, Values
+from pitboard.backends.actions.several import listed
 from pitboard.backends.agent.protocol.storage import PLAN_REMOVE, REMOVE, Removal
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.plan import Plan
@@ -32,6 +33,8 @@ def _placed(remarks: Sequence[str], host: str, hosts: int) -> list[str]:
 
 async def plan_remove(context: ActionContext, values: Values) -> Plan:
     jobs: Sequence[Job] = list({job.id: job for job in values.get("jobs") or [values["job"]]}.values())
+    for objection in filter(None, map(_objection, jobs)):
+        raise objection
     requests, remarks = _by_host(jobs), []
     for host, request in requests.items():
         reply = await context.fleet.session(host).ask(PLAN_REMOVE, request)
@@ -39,8 +42,9 @@ async def plan_remove(context: ActionContext, values: Values) -> Plan:
     names = [job.name for job in jobs]
     return Plan(
         host=jobs[0].host,
-        summary=f"Remove {', '.join(names)} from {', '.join(requests)}",
+        summary=f"Remove {listed(names)} from {', '.join(requests)}",
         steps=(
+            *(f"forget {job.name} on {job.host}" for job in jobs if jobs[1:]),
             "delete the record, the log and the recorded source",
             "leave every file that was written",
             *remarks,
@@ -56,7 +60,7 @@ async def run_remove(context: ActionContext, plan: Plan) -> Outcome:
         session = context.fleet.session(host)
         remarks += _placed((await session.ask(REMOVE, request))["remarks"], host, len(plan.request))
         await session.read_jobs()
-    said = "; ".join([f"Removed {', '.join(plan.details['names'])}", *remarks])
+    said = "; ".join([f"Removed {listed(plan.details['names'])}", *remarks])
     return Outcome(said, document={**plan.details, "remarks": remarks})
 
 

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 
 from pitboard.backends.actions.action import Action, ActionContext, Outcome, Risk, Values
+from pitboard.backends.actions.several import Several
 from pitboard.backends.agent.protocol import JobRef
 from pitboard.backends.agent.protocol.storage import DISK_USE, PRUNE, SAVES, Pruning
 from pitboard.backends.model import option, units
@@ -86,6 +87,7 @@ async def run_prune(context: ActionContext, plan: Plan) -> Outcome:
     return Outcome("; ".join([said, *done["spared"]]), document={"name": plan.details["name"], **done})
 
 
+EACH = Several("Prune", plan_prune, run_prune)
 PRUNE_SAVES = Action(
     name="prune",
     key="%",
@@ -93,8 +95,9 @@ PRUNE_SAVES = Action(
     help="delete a job's checkpoints, apart from the best and the last",
     example="pitboard prune seg-2 --keep best,last",
     risk=Risk.STOPS,
-    planner=plan_prune,
-    run=run_prune,
+    planner=EACH.plan,
+    run=EACH.run,
     subject="job",
+    several=True,
     options=(KEEP,),
 )

@@ -62,6 +62,7 @@ RENTED_SITE, RENTAL_SETTINGS = "ec2.rental:RentedSite", "/etc/pitboard/rental.js
 VERB_FAMILIES = {
     "host": "core.host_verbs",
     "jobs": "core.job_verbs",
+    "queue": "queue.verbs",
     "logs": "core.log_files",
     "metrics": "metrics.verbs",
     "alerts": "core.alert_verbs",

@@ -79,8 +79,9 @@ class Fleet:
                 rank = job.foreign, session.host.problem is not None, session.is_local
                 if job.id not in best or rank < best[job.id][0]:
                     best[job.id] = rank, job
+        moved = {job.moved_from for _, job in best.values()}
         return sorted(
-            merge_nodes(job for _, job in best.values()),
+            merge_nodes(job for _, job in best.values() if job.id not in moved),
             # Those that wait come after those that run, in the order of the queue.
             key=lambda job: (
                 job.over,
@@ -89,15 +90,38 @@ class Fleet:
             ),
         )
 
+    async def follow_move(self, job: Job) -> Job:
+        """The job as it was last read, or as another host has it if it has left its own."""
+        if job.may_move_to and not any(job.id in (each.id, each.moved_from) for each in self.jobs()):
+            for host in job.may_move_to:
+                self.session(host)
+            await self.read(HostSession.read_jobs)
+        return self.find_job(job.id)
+
+    def find_sweep(self, wanted: str) -> list[Job]:
+        """Its jobs, the first launched first. Empty if there is none, or if that names a job."""
+        jobs = self.jobs()
+        if any(wanted in (job.name, job.id) for job in jobs):
+            return []
+        found = [
+            (job.sweep.id, job) for job in jobs if job.sweep and wanted in (job.sweep.name, job.sweep.id)
+        ]
+        if len(hosts := {key: job.host for key, job in found}) > 1:
+            choices = ", ".join(f"{key} on {host}" for key, host in hosts.items())
+            raise Problem(f"{wanted} is ambiguous: it names the sweeps {choices}", "give the id, or --host")
+        return sorted((job for _, job in found), key=lambda job: job.queued or job.started or 0)
+
     def find_job(self, wanted: str) -> Job:
         jobs = self.jobs()
-        found = [job for job in jobs if wanted in (job.name, job.id)]
+        found = [job for job in jobs if wanted in (job.name, job.id, job.moved_from)]
         found = found or [job for job in jobs if len(wanted) >= SHORTEST_ID and job.id.startswith(wanted)]
         if len(found) == 1:
             return found[0]
         if found:
             choices = ", ".join(f"{job.id} on {job.host}" for job in found)
             raise Problem(f"{wanted} is ambiguous: it names {choices}", "give the id, or --host")
+        if members := self.find_sweep(wanted):
+            raise Problem(f"{wanted} is a sweep", f"name one of its jobs, such as {members[0].name}")
         for session in self.sessions.values():
             if problem := session.host.problem:
                 raise Problem(f"no job {wanted} was found, but {session.name} did not answer: {problem}")

@@ -188,10 +188,13 @@ class HostSession:
         self._on_change()
 
     def _take_jobs(self, changed: list[Job], gone: Iterable[str]) -> None:
-        before = {job.id: job.state for job in self._jobs.values()}
+        def lasting() -> dict[str, object]:
+            return {job.id: (job.state, job.starred, job.comment) for job in self._jobs.values()}
+
+        before = lasting()
         for job_id in gone:
             self._jobs.pop(job_id, None)
         self._jobs.update((job.id, job) for job in changed)
         self._jobs_current = True
-        if not self.is_local and before != {job.id: job.state for job in self._jobs.values()}:
+        if not self.is_local and before != lasting():
             last_known.save(self.name, self._jobs)

@@ -49,6 +49,7 @@ def common_request(session: HostSession, values: JobInputs) -> Launch:
         "on_notice": values.get("on_notice"),
         "copy_of": values.get("copy_of"),
         "gpu_count": values.get("gpus"),
+        "sweep": values.get("sweep"),
         # Here the job inherits the user's environment; over SSH only their shell can provide it.
         "shell": not session.is_local,
     }
@@ -68,6 +69,11 @@ def launch_request(session: HostSession, values: JobInputs) -> Launch:
         "args": values.get("args") or None,
         "may_wait": not values.get("no_wait"),
         "copy": values.get("own_copy"),
+        "share": values.get("share") or None,
+        "order": values.get("order"),
+        "may_move_to": values.get("may_move_to"),
+        "moved_from": values.get("moved_from"),
+        "marks": values.get("marks"),
     }
 
 
@@ -121,6 +127,7 @@ class Kind:
             "gpus": cards if job.gpu_count is None else job.gpu_count,
             "copy_of": job.id,
             "resume_after_reboot": job.resume_after_reboot or None,
+            "share": job.share or None,
             **container.values_of(job),
             **job.written,
             **dict.fromkeys(job.inferred),

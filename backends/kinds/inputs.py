@@ -1,7 +1,7 @@
 """The values that a launch, an increment or a kill is planned from."""
 
 from pitboard.backends.agent.protocol.kinds import LiblinearOptions
-from pitboard.backends.agent.protocol.record import JobView
+from pitboard.backends.agent.protocol.record import JobView, Marks, Order, SweepInfo
 from pitboard.backends.agent.protocol.source import Copy
 from pitboard.backends.config import Variants
 from pitboard.backends.hosts.source_tree import SourceTree
@@ -39,7 +39,15 @@ class JobInputs(LiblinearOptions, total=False):
     drfc: str
     bucket: str
     variant: list[str]
+    each: dict[str, str]
+    any_host: bool
+    share: bool
     # Not options:
+    sweep: SweepInfo
+    order: Order  # if it may move to another host
+    may_move_to: list[str]
+    moved_from: str
+    marks: Marks
     copy_of: str  # the id of the job whose secrets it takes
     own_copy: Copy
     near: str  # a folder of the host that holds the same files as `copy`

@@ -190,6 +190,16 @@ async def _plan_same_code(
     )
 
 
+def for_move(context: ActionContext, values: JobInputs, job: Job, host: str) -> JobInputs:
+    """The values for a waiting job's launch on another host, to which its recorded source is sent."""
+    assert job.copy
+    origin, place = job.copy.get("origin"), Place.of(job.copy.get("cwd"), None)
+    beside = _beside(context, host, Path(origin), place) if origin else place.above or "~"
+    links = {name: f"{beside}/{name}" for name in job.copy.get("links", {})} | _links(values, beside)
+    copy = Copy(folder=place.new_folder(job.name), origin=origin, ticket=os.urandom(8).hex(), links=links)
+    return _in_copy({**values, "copy": "", "code_of": "", "link": []}, copy, place)
+
+
 async def plan_launch(context: ActionContext, kind: Kind, values: JobInputs, planner: Planner) -> Plan:
     values = {"trees": {}, **values}
     if kind.plans_others:

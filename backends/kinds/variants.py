@@ -1,21 +1,26 @@
-"""A preset's variants, launched together."""
+"""A sweep: a preset's variants, the grid of --each, or both, launched together."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 from pitboard.backends.actions.action import Action, ActionContext, Outcome, Values
-from pitboard.backends.agent.protocol.record import Launch
+from pitboard.backends.actions.several import listed
+from pitboard.backends.agent.protocol.record import Launch, SweepInfo
+from pitboard.backends.agent.shared import names
+from pitboard.backends.agent.shared.secrets import MASK
 from pitboard.backends.config import did_you_mean, normal_key
-from pitboard.backends.ec2.groups import hosts_of
-from pitboard.backends.kinds.command import Kind
+from pitboard.backends.kinds import grid
+from pitboard.backends.kinds.command import Kind, new_job_id
 from pitboard.backends.kinds.inputs import JobInputs
+from pitboard.backends.kinds.placing import Placer
 from pitboard.backends.kinds.steps import start_steps
-from pitboard.backends.model.host import LOCAL
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem, UsageProblem
+
+LONGEST_STEM = 24
 
 
 def with_flags(values: dict[str, Any], flags: Values) -> dict[str, Any]:
@@ -74,9 +79,19 @@ def _chosen(values: JobInputs) -> dict[str, JobInputs]:
     }
 
 
+def _points(values: JobInputs) -> dict[str, grid.Point]:
+    """Every job that a launch makes, by what sets its name apart."""
+    points: dict[str, grid.Point] = {}
+    for variant, own in (_chosen(values) if values.get("variants") else {"": values}).items():
+        for point in grid.points_of(own):
+            shown = {"variant": variant, **point.shown} if variant else point.shown
+            points["-".join(filter(None, [variant, point.label]))] = point._replace(shown=shown)
+    grid.check_size(len(points))
+    return points
+
+
 def by_name(values: JobInputs) -> Mapping[str, JobInputs]:
-    """The values of every job that a launch makes, by its variant."""
-    return _chosen(values) if values.get("variants") else {"": values}
+    return {label: point.inputs for label, point in _points(values).items()}
 
 
 def each_of(values: JobInputs) -> list[JobInputs]:
@@ -89,34 +104,39 @@ def have_own_folders(values: JobInputs) -> bool:
     return len(folders) > 1 or "{name}" in folders.pop()
 
 
-async def _name(context: ActionContext, values: JobInputs, chosen: dict[str, JobInputs]) -> None:
-    """brats-1gpu and so on; the next time, brats-2-1gpu."""
-    taken = set()
-    for host in {host for each in chosen.values() for host in hosts_of(each.get("host")) or [LOCAL]}:
-        await context.fleet.session(host).read_jobs()
-        taken |= {job.name for job in context.fleet.session(host).jobs()}
-    stem = values.get("name") or values["variants"]["name"]
+def _name(values: JobInputs, points: Mapping[str, grid.Point], known: Sequence[Job]) -> dict[str, JobInputs]:
+    """brats-1gpu and so on; the next time, brats-2-1gpu. A sweep that is named again gets more jobs."""
+    taken, sweeps = {job.name for job in known}, {job.sweep.name: job.sweep.id for job in known if job.sweep}
+    given = (_overrides(values) if values.get("variants") else values).get("name")
+    script = names.stem_of(next(iter(points.values())).inputs.get("command") or ["job"])
+    if "" in points:
+        return {"": {**points[""].inputs, "name": given or names.first_name(script, taken)}}
+    if given and (given in taken or "{" in given):
+        said = f"a job is already named {given}" if given in taken else "a sweep's name holds no placeholder"
+        raise UsageProblem(said, "give the sweep a plain name of its own; each job's values are added to it")
+    stem = values.get("name") or (values["variants"]["name"] if values.get("variants") else "")
+    stem = stem or names.first_name(script, ()).removesuffix("-1")[:LONGEST_STEM]
     stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    if "name" not in _overrides(values):
-        stem = next(each for each in stems if not any(f"{each}-{name}" in taken for name in chosen))
-    for name, each in chosen.items():
-        each["name"] = each["name"] or f"{stem}-{name}"
+    free = (
+        e for e in stems if e not in sweeps and taken.isdisjoint([e, *(f"{e}-{label}" for label in points)])
+    )
+    stem = given or next(free)
+    key = sweeps.get(stem) or new_job_id()
+    chosen: dict[str, JobInputs] = {}
+    for label, (_, shown, inputs) in points.items():
+        own = inputs.get("name") if values.get("variants") else None
+        name = "-".join(filter(None, [own, points[label].label])) if own else f"{stem}-{label}"
+        chosen[label] = {**inputs, "name": name, "sweep": SweepInfo(id=key, name=stem, values=shown)}
+    return chosen
 
 
 def _chain(values: JobInputs, chosen: dict[str, JobInputs]) -> None:
     """An `after` that names an earlier variant means its job of this launch, not that of the first."""
     jobs: dict[str, str] = {}
-    for name, each in chosen.items():
+    for name, each in chosen.items() if values.get("variants") else ():
         if each.get("after") and "after" not in _overrides(values):
             each["after"] = jobs.get(each["after"], each["after"])
         jobs |= dict.fromkeys((name, f"{values['variants']['name']}-{name}"), each["name"])
-
-
-def _as_job(plan: Plan) -> dict[str, Any]:
-    """How the host will list it, as far as the plans of the variants after it depend on that."""
-    launch = plan.request["answer"]
-    state = "waiting" if launch.get("waiting") else "running"
-    return {**launch, "state": state, "alive": True, "started": None, "resumes": False, "bad_resume": False}
 
 
 def _routine(launch: Launch) -> set[str]:
@@ -128,51 +148,69 @@ def _steps(plans: list[Plan]) -> tuple[str, ...]:
     """A line for each variant, and one for what they share. The JSON has every step of each."""
     shared = [step for step in plans[0].steps if plans[1:] and all(step in each.steps for each in plans)]
     lines = [f"for each: {'; '.join(shared)}"] if shared else []
+    spread = len({each.host for each in plans}) > 1
     for each in plans:
         launch: Launch = each.request.get("answer", {})
         cards = [card.partition(" ")[0] for card in launch.get("cards", ())]
-        place = f" on GPU {','.join(cards)}" if cards else ""
+        where = [each.host] * spread + [f"GPU {','.join(cards)}"] * bool(cards)
+        place = f" on {', '.join(where)}" if where else ""
         said = {*shared, *(_routine(launch) if launch else ())}
         own = [step for step in each.steps if step not in said]
         lines.append(": ".join(filter(None, [each.details["name"] + place, "; ".join(own)])))
     return tuple(lines)
 
 
+def _command_line(action: Action, values: JobInputs, points: Mapping[str, grid.Point]) -> str:
+    hidden = {key for point in points.values() for key, value in point.shown.items() if value == MASK}
+    given: dict[str, Any] = _overrides(values) if values.get("variants") else dict(values)
+    given["each"] = {key: MASK if key in hidden else text for key, text in (given.get("each") or {}).items()}
+    given["command"] = [*(given.get("command") or ()), *given.get("args", ())]
+    return action.command_line(given, [values["variants"]["name"]] if values.get("variants") else [])
+
+
 async def plan(action: Action, context: ActionContext, values: JobInputs) -> Plan:
-    chosen, changed = _chosen(values), _overrides(values)
-    await _name(context, values, chosen)
+    points, placer = _points(values), Placer(action, context)
+    chosen = _name(values, points, await placer.known_jobs([point.inputs for point in points.values()]))
     _chain(values, chosen)
     if len({each["name"] for each in chosen.values()}) < len(chosen):
         raise UsageProblem("two variants have the same name", "leave name out of the variants")
     plans: list[Plan] = []
-    for name, each in chosen.items():
-        host = each.get("host") or LOCAL
-        before = [_as_job(other) for other in plans if other.host == host and "answer" in other.request]
+    for label, each in chosen.items():
         try:
-            plans.append(await action.plan(context, each | {"planned": before}))
+            plans.append(await placer.place(each, in_grid=bool(points[label].label)))
         except Problem as problem:
+            if points[label].label or not label:
+                raise type(problem)(
+                    f"{each['name']}: " * bool(plans) + problem.message, problem.hint
+                ) from None
             fit = ",".join(list(chosen)[: len(plans)])
             hint = "; ".join(
                 filter(None, [problem.hint, fit and f"--variant {fit} launches those before it"])
             )
-            raise type(problem)(f"variant {name}: {problem.message}", hint or None) from None
+            raise type(problem)(f"variant {label}: {problem.message}", hint or None) from None
     hosts = ", ".join(dict.fromkeys(each.host for each in plans))
     waiting = sum(bool(each.details.get("waiting")) for each in plans)
-    count = f"{len(plans)} variant{'s' * (len(plans) > 1)}"
-    command = [*changed.get("command", ()), *changed.get("args", ())]
-    return Plan(
-        host=plans[0].host,
-        summary=f"Launch {count} of {values['variants']['name']} on {hosts}"
-        + f"; {waiting} will wait" * bool(waiting),
-        steps=_steps(plans),
-        command=action.command_line(changed | {"command": command}, [values["variants"]["name"]]),
-        warnings=tuple(dict.fromkeys(warning for each in plans for warning in each.warnings)),
-        details={"name": values["variants"]["name"], "variants": [each.to_json() for each in plans]},
+    sweep = next(iter(chosen.values())).get("sweep")
+    whole = plans[0]
+    if sweep:
+        noun = "job" if any(point.label for point in points.values()) else "variant"
+        name = sweep["name"] if noun == "job" else values["variants"]["name"]
+        whole = Plan(
+            host=plans[0].host,
+            summary=f"Launch {len(plans)} {noun}{'s' * (len(plans) > 1)} of {name} on {hosts}"
+            + f"; {waiting} will wait" * bool(waiting),
+            steps=_steps(plans),
+            details={"name": name, "variants": [each.to_json() for each in plans]},
+        )
+    return replace(
+        whole,
+        command=_command_line(action, values, points),
+        warnings=tuple(dict.fromkeys([*placer.remarks, *(text for each in plans for text in each.warnings)])),
         kind="variants",
         request={
             "id": plans[0].request["id"],
             "variants": [replace(each, deliveries=()) for each in plans],
-            "run": action.run,
+            "placer": placer,
         },
         deliveries=tuple(delivery for each in plans for delivery in each.deliveries),
         question=next((each.question for each in plans if each.question), None),
@@ -180,28 +218,32 @@ async def plan(action: Action, context: ActionContext, values: JobInputs) -> Pla
 
 
 async def run(context: ActionContext, plan: Plan) -> Outcome:
-    launch = plan.request["run"]
+    placer: Placer = plan.request["placer"]
     jobs: list[Job] = []
+    said = len(placer.remarks)
     for number, each in enumerate(plan.request["variants"]):
-        context.report(f"Launching {each.details['name']}", None)
-        # From the one id, so that repeating the whole launch repeats none of its parts.
-        request = {**each.request, "id": f"{number:02x}{plan.request['id']}", "answer": None}
+        context.report(f"Launching {each.details['name']}", number / len(plan.request["variants"]))
         try:
-            outcome = await launch(context, replace(each, request=request))
+            # From the one id, so that repeating the whole launch repeats none of its parts.
+            jobs.append(await placer.launch(context, each, f"{number:02x}{plan.request['id']}"))
         except Problem as problem:
             if not jobs:
                 raise
+            rest = [later.details["name"] for later in plan.request["variants"][number + 1 :]]
             raise Problem(
-                f"{', '.join(job.name for job in jobs)} went ahead, but then {problem.message}",
-                "correct that, and launch the rest with --variant",
+                f"{listed([job.name for job in jobs])} went ahead, but then {problem.message}"
+                + f"; not tried: {listed(rest)}" * bool(rest),
+                "; ".join(
+                    filter(None, [problem.hint, "launch the rest with --variant, or fewer values of --each"])
+                ),
             ) from None
-        jobs += filter(None, [outcome.job])
-    message = (
-        f"Launched {', '.join(job.name for job in jobs)} on {', '.join(dict.fromkeys(j.host for j in jobs))}"
-    )
+    hosts = ", ".join(dict.fromkeys(job.host for job in jobs))
+    message = f"Launched {listed([job.name for job in jobs])} on {hosts}"
     if waiting := [job.name for job in jobs if job.state == "waiting"]:
-        message += f"; waiting: {', '.join(waiting)}"
-    return Outcome(message, jobs[0], [job.to_json() for job in jobs], compare=tuple(jobs) if jobs[1:] else ())
+        message += f"; waiting: {listed(waiting)}"
+    message = ". ".join([message, *placer.remarks[said:]])
+    document = [job.to_json() for job in jobs] if jobs[0].sweep else None
+    return Outcome(message, jobs[0], document, compare=tuple(jobs) if jobs[1:] else ())
 
 
 class VariantsKind(Kind):
@@ -209,7 +251,7 @@ class VariantsKind(Kind):
     plans_others = True
 
     def fits(self, values: JobInputs) -> bool:
-        return bool(values.get("variants"))
+        return bool(values.get("variants") or values.get("each") or values.get("any_host"))
 
     async def plan_launch(self, action: Action, context: ActionContext, values: JobInputs) -> Plan:
         return await plan(action, context, values)

@@ -63,6 +63,7 @@ class Gpu:
     processes_known: bool = False
     job: str | None = None  # the one that was given this card
     free: bool = False
+    can_share: bool = False  # It is free, or has only something small and idle on it.
     mig: bool = False  # split into instances, so never given to a job as a whole
     stranded_memory: int | None = None  # held by no live process
     error: str | None = None

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pitboard.backends.agent.protocol.kinds import ExportReport, LiblinearOptions
-from pitboard.backends.agent.protocol.record import Rate
+from pitboard.backends.agent.protocol.record import Move, Rate
 from pitboard.backends.agent.protocol.source import Copy
 from pitboard.backends.agent.shared.endings import VERBS, Why
 from pitboard.backends.model.alert import SupervisorAlert, SupervisorAlerts
@@ -19,6 +19,7 @@ from pitboard.backends.model.pace import Pace
 from pitboard.backends.model.process import Adoption
 from pitboard.backends.model.race import Race
 from pitboard.backends.model.stage import Stage
+from pitboard.backends.model.sweep import Sweep
 
 STATES = ("waiting", "running", "succeeded", "failed", "killed", "interrupted", "lost", "unknown")
 TROUBLE_WORDS = {"began_again": "began again", "nan": "diverged", "stall": "stalled"}
@@ -66,6 +67,13 @@ class Job:
     queued: float | None = None  # when it began to wait, if it had to
     after: str | None = None  # the job that has to succeed first
     after_id: str | None = None
+    sweep: Sweep | None = None
+    share: bool = False  # It may have a card on which something small is idle.
+    may_move_to: tuple[str, ...] = ()  # hosts, while it waits
+    move: Move | None = None  # that is under way
+    moved_from: str | None = None  # the id that it had on the host where it waited
+    starred: bool = False
+    comment: str | None = None  # the user's note
     written: Mapping[str, Any] = field(default_factory=dict)  # the options that held {name}, as typed
     image: str | None = None
     mounts: tuple[str, ...] = ()
@@ -103,6 +111,10 @@ class Job:
     @property
     def over(self) -> bool:
         return self.state not in ("waiting", "running", "unknown")
+
+    @property
+    def moving_to(self) -> str | None:
+        return self.move["host"] if self.move else None
 
     @property
     def stopped_in_vain(self) -> bool:
@@ -160,6 +172,7 @@ class Job:
             *("setup", "env", "gpus", "checkpoints", "resume_with", "max_hours", "log_size", "hourly_cost"),
             *("on_notice", "resumed", "resumes", "found", "first_step_seconds", "export"),
             *("gpu_count", "after", "image", "mounts", "resume_after_reboot"),
+            *("starred", "comment", "moving_to", "moved_from"),
         )
         return {
             "id": self.id,
@@ -168,6 +181,7 @@ class Job:
             "nodes": [node.to_json() for node in self.nodes] or None,
             **{key: getattr(self, key) for key in same},
             "code": self.code and self.code.to_json(),
+            "sweep": self.sweep and asdict(self.sweep),
             "warnings": list(self.warnings),
             "failure": self.failure and self.failure.to_json(),
             "pace": self.pace and asdict(self.pace),

@@ -49,10 +49,14 @@ def positive(value: object) -> float:
     return amount(value)
 
 
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 def words(value: object) -> list[str]:
     """A list as it is, or a line split as a shell would split it."""
     if isinstance(value, list | tuple):
-        return [text(str(word) if type(word) in (int, float) else word) for word in value]
+        return [text(str(word) if is_number(word) else word) for word in value]
     try:
         return shlex.split(text(value))
     except ValueError as error:

@@ -29,7 +29,7 @@ class Snapshot:
         return next((host for host in self.hosts if host.name == name), None)
 
     def job(self, job_id: str | None) -> Job | None:
-        return next((job for job in self.jobs if job.id == job_id), None)
+        return next((job for job in self.jobs if job_id in (job.id, job.moved_from or job.id)), None)
 
     def ancestry(self, job: Job) -> list[Job]:
         """The jobs that it continues, oldest first, then the job."""

@@ -5,7 +5,7 @@ import subprocess
 from argparse import Namespace
 
 from pitboard.backends.actions.action import Action, Risk, Values
-from pitboard.backends.all_actions import ACTIONS, EXPORT
+from pitboard.backends.all_actions import ACTIONS, EXPORT, STAR
 from pitboard.backends.cockpit import Cockpit
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem, UsageProblem
@@ -32,8 +32,12 @@ async def _values(action: Action, cockpit: Cockpit, arguments: Namespace) -> Val
         raise UsageProblem("name a JOB, or give --drfc DIR", f"see `pitboard {action.name} --help`")
     if action.subject == "job" and arguments.subject is not None:
         cockpit.include(arguments.hosts, usual=not arguments.hosts)
-        jobs = await cockpit.find_jobs(arguments.subject if action.several else [arguments.subject])
-        values |= {"job": jobs[0], "jobs": jobs}
+        wanted = arguments.subject if action.several else [arguments.subject]
+        jobs = await cockpit.find_jobs(wanted, sweeps=action.several)
+        is_sweep = bool(jobs[0].sweep and wanted[0] in (jobs[0].sweep.name, jobs[0].sweep.id))
+        values |= {"job": jobs[0], "jobs": jobs, "as_list": bool(wanted[1:]) or is_sweep}
+        if action is STAR:  # Unlike the key, the command does the same each time.
+            values.setdefault("off", False)
     elif action.subject == "pid":
         if arguments.hosts[1:]:
             raise UsageProblem("a process is on one host", "give --host once")
@@ -85,10 +89,11 @@ async def act(cockpit: Cockpit, arguments: Namespace) -> int:
     if arguments.json:
         print_json((outcome.job or plan).to_json() if outcome.document is None else outcome.document)
     elif not outcome.hand_over:
-        say(outcome.message)
+        for line in outcome.message.split("\n"):
+            say(line)
         if outcome.compare:
             hosts = [word for host in {job.host: 0 for job in outcome.compare} for word in ("--host", host)]
-            names = [job.name for job in outcome.compare]
+            names = list({job.sweep.name if job.sweep else job.name: 0 for job in outcome.compare})
             say(f"See them together: pitboard compare {shlex.join([*names, *hosts])}")
     await cockpit.catch_up()
     return min(abs(status), 1)

@@ -51,7 +51,16 @@ LOOKING = (
         "listings.jobs",
         "list jobs",
         "pitboard jobs --json",
-        (HOSTS, _switch("--disk", help="also measure what each holds on its disk")),
+        (
+            _argument(
+                "words",
+                nargs="*",
+                metavar="WORD",
+                help="only those with it, or is:starred, is:failed, since:2d",
+            ),
+            HOSTS,
+            _switch("--disk", help="also measure what each holds on its disk"),
+        ),
     ),
     Subcommand(
         "logs",
@@ -94,7 +103,7 @@ LOOKING = (
         "compare runs' flags, results, time and cost",
         "pitboard compare one-gpu four-gpus --target mean_dice=0.8",
         (
-            _argument("jobs", nargs="+", metavar="JOB", help="a job, or a path as `read` takes it"),
+            _argument("jobs", nargs="+", metavar="JOB", help="a job, a sweep, or a path as `read` takes it"),
             HOSTS,
             _argument("--target", metavar="METRIC=VALUE", help="report the time and cost to reach this"),
             _switch("--table", help="print the table instead of opening the curves"),

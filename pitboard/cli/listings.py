@@ -4,6 +4,7 @@ import contextlib
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from pitboard.backends.cockpit import Cockpit
@@ -11,6 +12,7 @@ from pitboard.backends.model import units
 from pitboard.backends.model.cost import limit_in_words
 from pitboard.backends.model.host import Host
 from pitboard.backends.model.job import Job
+from pitboard.backends.model.job_filter import matcher
 from pitboard.backends.model.offer import Offer
 from pitboard.backends.model.problem import Problem
 from pitboard.backends.model.reading import Reading
@@ -53,7 +55,8 @@ async def hosts(cockpit: Cockpit, arguments: Namespace) -> None:
 def _detail(job: Job) -> str:
     said = job.failure.message[:200] if job.failure else job.note
     troubles = [*filter(None, [said]), *(f"warning: {each}" for each in job.warnings)]
-    return "; ".join(troubles) or (job.pace and job.pace.verdict) or job.command_line[:200]
+    detail = "; ".join(troubles) or (job.pace and job.pace.verdict) or job.command_line[:200]
+    return " · ".join(filter(None, ["starred" * job.starred, job.comment, detail]))
 
 
 async def _disk_use(cockpit: Cockpit, job: Job) -> DiskUse | None:
@@ -68,7 +71,9 @@ async def _disk_use(cockpit: Cockpit, job: Job) -> DiskUse | None:
 
 async def jobs(cockpit: Cockpit, arguments: Namespace) -> None:
     cockpit.include(arguments.hosts, usual=not arguments.hosts)
+    matches = matcher(" ".join(arguments.words), time.time())
     snapshot = await cockpit.read_jobs()
+    is_empty, snapshot = not snapshot.jobs, replace(snapshot, jobs=tuple(filter(matches, snapshot.jobs)))
     for host in snapshot.hosts:
         if host.problem:
             complain(f"{host.name} is unreachable: {host.problem.message}", host.problem.hint)
@@ -83,7 +88,7 @@ async def jobs(cockpit: Cockpit, arguments: Namespace) -> None:
             ]
         )
     elif not snapshot.jobs:
-        say("No jobs. Start one with: pitboard launch -- python train.py")
+        say("No jobs. Start one with: pitboard launch -- python train.py" if is_empty else "No job matches.")
     else:
         print_table(
             [

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from pitboard.backends.agent.shells import rewriting, syntax
+from pitboard.backends.agent.shared import syntax
+from pitboard.backends.agent.shells import rewriting
 from pitboard.backends.agent.shells.arguments import extended
 from tests import needs
 from tests.driving import ask, cli, job_named, until

@@ -43,6 +43,7 @@ def sample(agent: AgentState, request: Empty) -> HostReport:
     untagged = job_state.names_by_pid(known)
     for gpu in reading["gpus"]:
         gpu.update({"free": not gpus.why_taken(gpu, claims), "job": claims.get(gpu.get("uuid", ""))})
+        gpu["can_share"] = not gpus.why_taken(gpu, claims, share=True)
         for process in gpu.get("processes") or ():
             process["job"] = names.get(process.get("job_id") or "") or untagged.get(process["pid"])
     return {"host": {**reading, **system.sample()}, "jobs": _with_found(agent, known)}

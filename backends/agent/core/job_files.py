@@ -4,7 +4,7 @@ from typing import Any, Dict, Generic, List, Mapping, Optional, TypeVar
 
 from ..protocol.jobs import Increment
 from ..protocol.kinds import PaceReading
-from ..protocol.record import Cause, ProcessKey, Record, Sensitive
+from ..protocol.record import Cause, Marks, Move, Order, ProcessKey, Record, Sensitive
 from ..protocol.source import Code
 from ..shared.typed import TypedDict
 
@@ -19,6 +19,7 @@ class Secrets(Sensitive, total=False):
     inherited: Dict[str, str]  # the environment of its launch
     environment: Dict[str, str]  # after the shell's start-up files and the set-up line
     token: Optional[str]  # by which its nodes know each other
+    order: Optional[Order]
 
 
 class Processes(TypedDict, total=False):
@@ -105,4 +106,6 @@ PACE: JsonFile[PaceReading] = JsonFile("pace")
 CODE: JsonFile[CodeNotes] = JsonFile("code")
 PACKAGES: JsonFile[Packages] = JsonFile("packages")
 RATE: JsonFile[RateVerdict] = JsonFile("rate")
-CHECKED: Dict[str, Any] = {RECORD: Record, RUN: Processes, EXIT: Exit, STOP: StopIntent}
+MARKS: JsonFile[Marks] = JsonFile("marks")
+MOVE: JsonFile[Move] = JsonFile("move")
+CHECKED: Dict[str, Any] = {RECORD: Record, RUN: Processes, EXIT: Exit, STOP: StopIntent, MARKS: Marks}

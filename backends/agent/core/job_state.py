@@ -7,7 +7,7 @@ from typing import Dict, List, Optional, Sequence, Tuple
 
 from .. import registry
 from ..protocol.kinds import PaceReading
-from ..protocol.record import JobView, Listed, Record
+from ..protocol.record import JobView, Listed, Marks, Record
 from ..resuming import interruption
 from ..resuming.interruption import Standing
 from ..shared.typed import pick
@@ -17,8 +17,10 @@ from .job_files import (
     CODE,
     CONTAINER,
     EXIT,
+    MARKS,
     METRIC_NOTES,
     METRICS,
+    MOVE,
     PACE,
     RATE,
     RECORD,
@@ -151,6 +153,11 @@ def _view(folder: JobFolder, record: Record) -> JobView:
         remaining += parts.runner.outside(folder)
     standing = _standing(exit_, stop, supervised, bool(run.get("replaced")), remaining)
     waits_for = record.get("waiting")
+    move = folder.read(MOVE) if waits_for else {}
+    if move:
+        waits_for = "for its move to {}, which a cockpit that reaches both hosts finishes".format(
+            move["host"]
+        )
     if foreign and not exit_:
         note = "it was started on {}, which shares this folder".format(origin.get("hostname"))
         standing = Standing("unknown", note)
@@ -171,7 +178,9 @@ def _view(folder: JobFolder, record: Record) -> JobView:
     code, rate = folder.read(CODE), folder.read(RATE) if record.get("rate") else {}
     job: JobView = {
         **pick(JobView, record, only=Listed),
+        **pick(JobView, folder.read(MARKS), only=Marks),
         "id": folder.id,
+        "move": move or None,
         "name": record.get("name") or folder.id,
         "state": state,
         "note": _note(folder, record, standing.note),

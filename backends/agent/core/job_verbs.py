@@ -1,4 +1,4 @@
-"""Answers for launching, continuing and killing a job."""
+"""Answers for launching, continuing, killing and marking a job."""
 
 from .. import registry
 from ..protocol import Empty, JobRef, jobs
@@ -6,6 +6,7 @@ from ..protocol.record import JobView, Launch, StopPlan
 from ..resuming import resume
 from . import increment, replacement, stop, store
 from .handlers import AgentState, Handlers
+from .job_files import MARKS
 from .launch import Starter, masked
 
 
@@ -29,6 +30,11 @@ def kill(agent: AgentState, request: JobRef) -> JobView:
     return stop.kill(store.existing(request["job"]))
 
 
+def mark(agent: AgentState, request: jobs.Marking) -> Empty:
+    store.existing(request["job"]).update(MARKS, request["marks"])
+    return {}
+
+
 def catch_up(agent: AgentState, request: Empty) -> Empty:
     """Does what fell due while nothing of ours was running to do it."""
     for job in agent.job_list.read():
@@ -46,4 +52,5 @@ HANDLERS.add(jobs.PLAN_INCREMENT, lambda agent, request: masked(increment.plan(S
 HANDLERS.add(jobs.INCREMENT, lambda agent, request: increment.increment(Starter(agent), request))
 HANDLERS.add(jobs.PLAN_KILL, plan_kill)
 HANDLERS.add(jobs.KILL, kill)
+HANDLERS.add(jobs.MARK, mark)
 HANDLERS.add(jobs.CATCH_UP, catch_up)

@@ -17,9 +17,9 @@ from ..shared.refusal import Refusal
 from ..shared.typed import pick
 from ..shells import arguments
 from ..source import own_copy
-from . import alert_files, handover, job_secrets, job_state, machine, parts, processes, store
+from . import alert_files, arrivals, handover, job_secrets, job_state, machine, parts, processes, store
 from .handlers import AgentState
-from .job_files import CODE, RECORD, RUN, SECRETS, CodeNotes, Secrets
+from .job_files import CODE, MARKS, RECORD, RUN, SECRETS, CodeNotes, Secrets
 from .store import JobFolder
 
 START_WAIT = 20.0  # A set-up line that takes longer goes on as part of the running job.
@@ -69,6 +69,7 @@ def masked(plan: Launch) -> Launch:
         **plan,
         "inherited": None,
         "args": None,
+        "order": None,
         "command": secrets.mask_arguments(plan["command"]),
         "arguments": secrets.mask_arguments(plan["arguments"]),
         "setup": setup and secrets.mask(setup),
@@ -119,7 +120,9 @@ class Starter:
     def plan(self, request: Launch) -> Launch:
         """Checks the request and fills in its parts, name, folder and GPUs. It writes nothing."""
         request = own_copy.planned(request)
-        known, part_names = self.job_list.read(), registry.choose(request)
+        # Where hosts share a home folder, a job that moves here would meet itself.
+        known = [job for job in self.job_list.read() if job["id"] != request.get("moved_from")]
+        part_names = registry.choose(request)
         launch = registry.parts_of({"parts": part_names}).trainer.prepare(request, known)
         original = launch.get("copy_of")
         launch = with_secrets(launch, JobFolder(original).read(SECRETS) if original else {})
@@ -141,6 +144,7 @@ class Starter:
         folder = JobFolder(request["id"])
         try:
             if not folder.exists():  # Otherwise this is a retry.
+                arrivals.check_expected(request)
                 request = own_copy.planned(request)
                 if request.get("copy"):  # First, since the plan reads the source.
                     store.make_private(folder.path)
@@ -163,7 +167,12 @@ class Starter:
         environment, site = own_environment(), registry.site()
         private = pick(Secrets, plan, only=Sensitive)
         private["inherited"] = plan.get("inherited") or environment
+        private["order"] = plan.get("order") if plan.get("waiting") else None
         folder.update(SECRETS, private)
+        parent = plan.get("parent_id")
+        marks = JobFolder(parent).read(MARKS) if parent else plan.get("marks")
+        if marks:
+            folder.update(MARKS, marks)
         site.before_start()
         record: Record = {
             **pick(Record, masked(plan), only=Stored),

@@ -20,6 +20,8 @@ packages.json  the versions in its Python environment
 pulled.json   in the first job of a chain: what its results were when last pulled
 race.json     of a DeepRacer job: its containers, phase and workers
 successor.json  an increment that has stopped it, until the next job has started
+marks.json    its star and its note
+move.json     the host that it is moving to, while it waits
 anchor.json   the shell that keeps a login open for it
 
 When its host cuts it short, also:

@@ -68,7 +68,9 @@ def inherited(
 ) -> Launch:
     """The successor's name, lineage, settings and cards: all but its command and its checkpoint."""
     taken, automatic = {each["name"] for each in known}, request.get("automatic")
-    name = request.get("name") or names.next_name(job["name"], taken)
+    # In a sweep's name, such as train-lr1e-4, a number at the end is no count.
+    is_first_of_sweep = record.get("sweep") and not record.get("parent_id")
+    name = request.get("name") or names.next_name(job["name"] + "-1" * bool(is_first_of_sweep), taken)
     names.check_name(name, taken)
     return {
         **pick(Launch, record, only=Inherited),

@@ -51,6 +51,7 @@ class GpuReading(TypedDict, total=False):
     processes: Optional[List[GpuUser]]
     # Only for a cockpit:
     free: bool
+    can_share: bool
     job: Optional[str]  # the name of the one that holds it
     partial: bool  # It amends the row that had its place in the stream's last sample.
 

@@ -1,11 +1,11 @@
-"""Launching, continuing and killing a job."""
+"""Launching, continuing, killing and marking a job."""
 
 from typing import Dict, List, Optional
 
 from ..shared.typed import TypedDict
 from . import Empty, JobRef, Verb
 from .kinds import ForNode, GroupInfo, RaceRequest
-from .record import JobView, Launch, StopPlan
+from .record import JobView, Launch, Marks, StopPlan
 from .source import Copy
 
 
@@ -37,10 +37,15 @@ class Increment(TypedDict, total=False):
     copy: Optional[Copy]  # new code
 
 
+class Marking(JobRef):
+    marks: Marks
+
+
 PLAN_LAUNCH = Verb[Launch, Launch]("jobs.plan_launch")
 LAUNCH = Verb[Launch, JobView]("jobs.launch", starts_job=True)
 PLAN_INCREMENT = Verb[Increment, Launch]("jobs.plan_increment")
 INCREMENT = Verb[Increment, JobView]("jobs.increment", starts_job=True)
 PLAN_KILL = Verb[JobRef, StopPlan]("jobs.plan_kill")
 KILL = Verb[JobRef, JobView]("jobs.kill", finish_after_hangup=True)
+MARK = Verb[Marking, Empty]("jobs.mark")
 CATCH_UP = Verb[Empty, Empty]("jobs.catch_up", finish_after_hangup=True)

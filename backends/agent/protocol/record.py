@@ -26,6 +26,19 @@ from .source import Code, Copy
 ProcessKey = Sequence[float]  # a pid and its start
 
 
+class SweepInfo(TypedDict):
+    id: str
+    name: str
+    values: Dict[str, str]  # this job's
+
+
+class Marks(TypedDict, total=False):
+    """The user's own."""
+
+    starred: bool
+    comment: Optional[str]
+
+
 class Inherited(TypedDict, total=False):
     """What a successor takes over from the job that it continues."""
 
@@ -41,6 +54,8 @@ class Inherited(TypedDict, total=False):
     workdir: Optional[str]
     docker_args: Optional[List[str]]
     copy: Optional[Copy]
+    sweep: Optional[SweepInfo]
+    share: Optional[bool]  # It may have a card on which something small is idle.
 
 
 class Sensitive(TypedDict, total=False):
@@ -85,6 +100,8 @@ class Listed(Inherited, Sensitive, total=False):
     adopted: Optional[AdoptedInfo]
     inferred: Optional[List[str]]  # which of checkpoints and resume_with nobody gave
     rate: Optional[Rate]
+    may_move_to: Optional[List[str]]  # hosts, while it waits
+    moved_from: Optional[str]  # the id that it had on the host where it waited
 
 
 class PartNames(TypedDict):
@@ -114,6 +131,26 @@ class Origin(TypedDict, total=False):
     id: str
     boot: str
     rental: Optional[str]
+
+
+class Place(Origin, total=False):
+    root: str  # where it keeps its jobs
+
+
+class Order(TypedDict):
+    """What a cockpit needs to launch a waiting job on another host. It may hold secrets."""
+
+    values: Dict[str, object]  # by option name
+    needs: List[str]  # what that host must have
+    places: Dict[str, Place]  # what the hosts' names meant at its launch
+
+
+class Move(TypedDict, total=False):
+    """While it stands, the job does not start where it waits."""
+
+    host: str
+    id: str  # that it has there
+    place: Place
 
 
 class Record(Stored, total=False):
@@ -148,6 +185,8 @@ class Launch(Stored, total=False):
     planned: List["JobView"]  # launches that will have been made before it
     for_node: ForNode
     export: ExportRequest
+    marks: Optional[Marks]
+    order: Optional[Order]
     race: RaceRequest
     # From planning:
     warnings: List[str]
@@ -175,7 +214,7 @@ class Cause(TypedDict, total=False):
     code: Optional[int]
 
 
-class JobView(Listed, total=False):
+class JobView(Listed, Marks, total=False):
     state: str
     note: Optional[str]  # what the state alone does not say, for people
     why: Optional[str]  # the same for programs: see `endings.Why`
@@ -208,3 +247,4 @@ class JobView(Listed, total=False):
     stages: List[StageInfo]
     model: Optional[str]
     export: ExportReport
+    move: Optional[Move]

@@ -9,8 +9,9 @@ from ..checkpoints import overwrites
 from ..core.parts import Known
 from ..protocol.record import Launch
 from ..resuming import boot_line
+from ..shared import syntax
 from ..shared.refusal import Refusal
-from ..shells import rewriting, syntax
+from ..shells import rewriting
 from ..shells.arguments import extended
 from ..telemetry import gpus
 from . import bounds, numbering, placeholders, waiting

@@ -10,8 +10,9 @@ from ..core import programs
 from ..protocol.host import GpuSample
 from ..protocol.kinds import CardBounds
 from ..protocol.record import Inherited, Launch
+from ..shared import syntax
 from ..shared.refusal import Refusal
-from ..shells import rewriting, startup, syntax
+from ..shells import rewriting, startup
 from ..telemetry import gpus
 from . import numbering
 from .numbering import DEVICES, ORDER, Setting

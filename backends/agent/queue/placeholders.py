@@ -1,11 +1,11 @@
-"""{name} and {gpus} in a launch. Every other brace is the program's own."""
+"""{name} and {gpus} in a launch."""
 
 import re
-from typing import Any, Dict, Match, cast
+from typing import Any, Dict, cast
 
 from ..protocol.jobs import Increment
 from ..protocol.record import Launch, Listed, Stored
-from ..shared import secrets
+from ..shared import braces, secrets
 from ..shared.refusal import Refusal
 
 # Each key of a request, and the option that it came from.
@@ -13,27 +13,12 @@ EXPANDED = {
     "cwd": "cwd", "arguments": "command", "checkpoints": "checkpoints", "resume_with": "resume_with",
     "setup": "setup", "env": "env", "mounts": "mount",
 }  # fmt: skip
-_LITERAL = r"""(?:"[^"\n]*"|'[^'\n]*')"""
-_FOUND = re.compile(
-    "|".join(
-        (
-            r"(?<![\w./-])(?:r?f|fr)" + _LITERAL,  # Python's own uses of braces
-            r"""(?:"[^"'\n]*"|'[^"'\n]*')\.format\(""",
-            r"(?<![${])(\\?)\{(name|gpus)\}",  # not the shell's ${name}, nor a template's {{name}}
-        )
-    )
-)
 
 
 def expand(value: Any, words: Dict[str, str]) -> Any:
     """In a text, or in each text of a list or table."""
 
-    def word(match: Match[str]) -> str:
-        escape, key = match.groups()
-        if key not in words:
-            return match.group()
-        if escape:
-            return "{" + key + "}"
+    def word(key: str, _: int) -> str:
         # It lands in paths, globs and shell lines, where no one way of quoting would do.
         if not re.fullmatch(r"\w[\w.+@-]*", words[key]):
             raise Refusal(
@@ -46,7 +31,7 @@ def expand(value: Any, words: Dict[str, str]) -> Any:
         return {key: expand(each, words) for key, each in value.items()}
     if isinstance(value, list):
         return [expand(each, words) for each in value]
-    return _FOUND.sub(word, value) if isinstance(value, str) else value
+    return braces.filled(value, words, word) if isinstance(value, str) else value
 
 
 def _masked(value: Any) -> Any:

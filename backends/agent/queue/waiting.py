@@ -7,7 +7,7 @@ import time
 from typing import Callable, Dict, List, NamedTuple, Optional
 
 from ..core import job_state, store
-from ..core.job_files import EXIT, RECORD, SECRETS, STOP, Exit, StopIntent
+from ..core.job_files import EXIT, MOVE, RECORD, SECRETS, STOP, Exit, StopIntent
 from ..core.parts import Known
 from ..core.store import JobFolder
 from ..logind.host import is_shutting_down
@@ -21,6 +21,7 @@ from ..telemetry import gpus
 from . import bounds, numbering
 
 POLL = 1.0
+LONGEST_REST = 30.0  # seconds for which one that is far back in the line looks only at the job before it
 SHORTEST_ID = 4
 ENDINGS = {"failed": "failed", "killed": "was killed", "lost": "was lost", "interrupted": "was interrupted"}
 
@@ -28,6 +29,7 @@ ENDINGS = {"failed": "failed", "killed": "was killed", "lost": "was lost", "inte
 class Turn(NamedTuple):
     waits: Optional[str]  # for what, or None if it may start
     cards: List[GpuReading]
+    behind: Optional[str] = None  # a job that must leave the line first
 
 
 def _count(number: int) -> str:
@@ -73,7 +75,11 @@ def _usable(job: Listed, reading: GpuSample) -> List[GpuReading]:
 
 def _is_in_line(job: JobView, known: Known, reading: GpuSample) -> bool:
     """One that could not use the cards yet holds nobody up."""
-    if job["state"] != "waiting" or not 0 < (job.get("gpu_count") or 0) <= len(_usable(job, reading)):
+    if (
+        job["state"] != "waiting"
+        or job.get("move")
+        or not 0 < (job.get("gpu_count") or 0) <= len(_usable(job, reading))
+    ):
         return False
     try:
         return _awaited(job, known) is None
@@ -81,9 +87,9 @@ def _is_in_line(job: JobView, known: Known, reading: GpuSample) -> bool:
         return False
 
 
-def _why_taken(gpu: GpuReading, claims: Dict[str, str]) -> Optional[str]:
+def _why_taken(gpu: GpuReading, claims: Dict[str, str], share: bool) -> Optional[str]:
     """Names the card too, unless the reason names its holder."""
-    why = gpus.why_taken(gpu, claims)
+    why = gpus.why_taken(gpu, claims, share)
     if why is None:
         return None
     return why.reason if why.names_holder else "GPU {}: {}".format(gpu["index"], why.reason)
@@ -104,12 +110,17 @@ def _turn(job: Stored, known: Known, sample: Callable[[], GpuSample]) -> Turn:
     # A job that was cut short has had its turn. Any other passes only on cards that those ahead cannot have.
     ahead = [e for e in ahead if not job.get("resumed") and any(g in usable for g in _usable(e, reading))]
     usable = [gpu for gpu in usable if not any(gpu in _usable(each, reading) for each in ahead)]
-    reasons = [_why_taken(gpu, claims) for gpu in usable]
+    share = bool(job.get("share"))
+    reasons = [_why_taken(gpu, claims, share) for gpu in usable]
     free = reasons.count(None)
     if free >= count:
-        return Turn(None, gpus.pick({**reading, "gpus": usable}, count, claims, job.get("prefer") or ()))
+        return Turn(
+            None, gpus.pick({**reading, "gpus": usable}, count, claims, job.get("prefer") or (), share)
+        )
     if ahead:
-        return Turn("for {}, behind {}".format(wanted, max(ahead, key=_place_in_line)["name"]), [])
+        last = max(ahead, key=_place_in_line)
+        is_blocked = not usable and _usable(last, reading) == _usable(job, reading)
+        return Turn("for {}, behind {}".format(wanted, last["name"]), [], last["id"] if is_blocked else None)
     taken = ", ".join(sorted(set(filter(None, reasons))))
     return Turn("for {}, {} free ({})".format(wanted, free or "none", taken), [])
 
@@ -162,6 +173,8 @@ def _named(wanted: str, known: Known) -> JobView:
             "--after {} names {} job here".format(wanted, "more than one" if found else "no"),
             "name a job of the same host, as `pitboard jobs` lists it",
         )
+    if found[0].get("move"):
+        raise Refusal("--after {} is moving to another host".format(wanted), "launch this there")
     return found[0]
 
 
@@ -210,6 +223,8 @@ class Waiter:
         self.folder, self.record = folder, folder.read(RECORD)
         self.cards, self.job_list = gpus.Gpus(), job_state.JobList()
         self.terminated = False
+        self._behind: Optional[str] = None
+        self._looked = 0.0
 
     def wait(self) -> bool:
         """Whether the job is to start. If so, its record now holds its cards."""
@@ -218,7 +233,7 @@ class Waiter:
             if not self.folder.exists():
                 return False
             with contextlib.suppress(OSError):  # On a full disk it tries again.
-                if self._take_turn():
+                if not self._may_rest() and self._take_turn():
                     signal.signal(signal.SIGTERM, before)
                     return True
             time.sleep(POLL)
@@ -228,9 +243,19 @@ class Waiter:
             self.folder.update(EXIT, Exit(time=time.time(), clean=True))
         return False
 
+    def _may_rest(self) -> bool:
+        """If each of a long line read every job each second, they would take a core from the training."""
+        if self.folder.has(MOVE):
+            return True
+        if not self._behind or time.monotonic() - self._looked > LONGEST_REST:
+            return False
+        ahead = job_state.view(JobFolder(self._behind))
+        return ahead["state"] == "waiting" and not ahead["move"]
+
     def _look(self) -> Turn:
         known = self.job_list.read()
         turn = turn_in_line(self.record, known, self.cards)
+        self._behind, self._looked = turn.behind, time.monotonic()
         other = _awaited(self.record, known)
         news: Record = {"waiting": turn.waits or self.record["waiting"]}
         if other:
@@ -254,7 +279,8 @@ class Waiter:
                 reason = "it never started, as " + refusal.message
                 self.folder.update(STOP, StopIntent(time=time.time(), reason=reason, why=None))
                 return False
-            if turn.waits or self.terminated or self.folder.has(STOP):
+            is_gone = self.folder.has(MOVE) or not self.folder.exists()
+            if turn.waits or self.terminated or self.folder.has(STOP) or is_gone:
                 return False
             uuids = held_by(self.record, turn)
             self.folder.update(RECORD, Record(waiting=None, gpus=uuids, created=time.time()))

@@ -4,8 +4,8 @@ import re
 import shlex
 from typing import List, Optional, Sequence, Tuple
 
+from ..shared import syntax
 from ..shared.refusal import Refusal
-from . import syntax
 
 # One simple command of a script: words and quoted strings up to ; & | ( ) # or a newline.
 _SIMPLE_COMMAND = re.compile(

@@ -6,7 +6,7 @@ import shlex
 import shutil
 from typing import Dict, Iterator, List, Optional, Sequence, Tuple
 
-from . import syntax
+from ..shared import syntax
 
 Edit = Tuple[int, int, str]
 # `pipefail` would not do: dash lacks it, and it calls `yes | python train.py` a failure.

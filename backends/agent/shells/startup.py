@@ -14,7 +14,7 @@ from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from ..core.machine import read_text
 from ..core.processes import BYSTANDER_TAG
-from . import syntax
+from ..shared import syntax
 
 FISH = "PITBOARD_FISH"  # its path, if the set-up line needs a function that only fish has
 RUN = 'eval "$PITBOARD_SCRIPT"'

@@ -7,7 +7,7 @@ from typing import List, Sequence
 
 from ..checkpoints import copies
 from ..checkpoints.notes import KEPT
-from ..core import job_state, store
+from ..core import arrivals, job_state, store
 from ..core.job_files import RECORD
 from ..core.launch import host_lock
 from ..core.machine import names_in
@@ -87,6 +87,8 @@ class Leaving:
         copied = {(each.read(RECORD).get("copy") or {}).get("folder") for each in self._going}
         code = [version for each in self._going for version in versions.versions_of(each)]
         for folder in self._going:
+            if folder.read(RECORD).get("moved_from"):
+                arrivals.conclude(folder.id, arrivals.BEGAN)
             kept = self._keeps(folder)
             for copy in [] if KEPT in kept else copies.of(folder):
                 copy.remove()

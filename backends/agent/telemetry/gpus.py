@@ -170,12 +170,20 @@ def _describe(pid: int) -> GpuUser:
     }
 
 
+SMALL, IDLE = 0.1, 5  # of its memory and percent of its time, within which a card can be shared
+
+
 class Taken(NamedTuple):
     reason: str
     names_holder: bool = False  # The reason says which job or process has the card.
 
 
-def why_taken(gpu: GpuReading, claims: Claims) -> Optional[Taken]:
+def _is_hardly_used(gpu: GpuReading) -> bool:
+    used, total, busy = gpu.get("memory_used"), gpu.get("memory_total"), gpu.get("utilization")
+    return used is not None and busy is not None and used <= (total or 0) * SMALL and busy < IDLE
+
+
+def why_taken(gpu: GpuReading, claims: Claims, share: bool = False) -> Optional[Taken]:
     """Why a card cannot be given to a new job, or None if it is free."""
     if gpu.get("error") or not gpu.get("uuid"):
         return Taken("unreadable")
@@ -185,8 +193,9 @@ def why_taken(gpu: GpuReading, claims: Claims) -> Optional[Taken]:
         return Taken("split by MIG")
     listed = gpu.get("processes") or []
     for process in listed:
-        if not process["graphics"]:
-            return Taken("used by pid {}".format(process["pid"]), names_holder=True)
+        if not (process["graphics"] or (share and _is_hardly_used(gpu))):
+            hardly = ", but so little that --share would take it" * _is_hardly_used(gpu)
+            return Taken("used by pid {}{}".format(process["pid"], hardly), names_holder=True)
     # A container's NVML may list none of the processes that hold the memory.
     hidden = (gpu.get("memory_used") or 0) - sum(process["memory"] or 0 for process in listed)
     if hidden > max(2**30, (gpu.get("memory_total") or 0) / 10):
@@ -204,9 +213,9 @@ def usable(sample: GpuSample) -> List[GpuReading]:
     return [gpu for gpu in sample["gpus"] if gpu.get("uuid") and not (gpu.get("error") or gpu.get("mig"))]
 
 
-def shortage(sample: GpuSample, count: int, claims: Claims, hint: str) -> Refusal:
+def shortage(sample: GpuSample, count: int, claims: Claims, hint: str, share: bool = False) -> Refusal:
     gpus = sample["gpus"]
-    reasons = [(gpu["index"], why_taken(gpu, claims)) for gpu in gpus]
+    reasons = [(gpu["index"], why_taken(gpu, claims, share)) for gpu in gpus]
     taken = ["GPU {}: {}".format(index, why.reason) for index, why in reasons if why]
     has = ["the host has {}".format(len(gpus) or "no GPU")] if len(gpus) < count else []
     reason = sample["gpu_error"] or "; ".join(has + taken)
@@ -214,12 +223,16 @@ def shortage(sample: GpuSample, count: int, claims: Claims, hint: str) -> Refusa
     return Refusal("{} of the {} GPUs asked for are free ({})".format(free, count, reason), hint)
 
 
-def pick(sample: GpuSample, count: int, claims: Claims, prefer: Sequence[str] = ()) -> List[GpuReading]:
-    free = [gpu for gpu in sample["gpus"] if not why_taken(gpu, claims)]
+def pick(
+    sample: GpuSample, count: int, claims: Claims, prefer: Sequence[str] = (), share: bool = False
+) -> List[GpuReading]:
+    free = [gpu for gpu in sample["gpus"] if not why_taken(gpu, claims, share)]
     if len(free) < count:
-        raise shortage(sample, count, claims, "ask for fewer, or wait for a job to end")
+        raise shortage(sample, count, claims, "ask for fewer, or wait for a job to end", share)
     # Cards of one model first: ranks on mixed cards all run at the pace of the slowest.
     alike = {gpu["uuid"]: sum(other["name"] == gpu["name"] for other in free) >= count for gpu in free}
     model = next((gpu["name"] for gpu in free if alike[gpu["uuid"]]), None)
-    best = sorted(free, key=lambda gpu: (gpu["uuid"] not in prefer, gpu["name"] != model))[:count]
+    best = sorted(
+        free, key=lambda gpu: (gpu["uuid"] not in prefer, bool(why_taken(gpu, claims)), gpu["name"] != model)
+    )[:count]
     return [gpu for gpu in free if gpu in best]

@@ -7,8 +7,8 @@ from typing import List, Optional, Sequence
 
 from ...core.job_files import CODE
 from ...core.store import JobFolder
+from ...shared import syntax
 from ...shared.refusal import Refusal
-from ...shells import syntax
 from ...source import recording
 
 _PYTHON = re.compile(r"(?:^|/)python[\d.]*$")
