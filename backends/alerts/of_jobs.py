@@ -110,12 +110,14 @@ class JobAlerts:
         )
 
     def conditions(self, snapshot: Snapshot) -> Iterator[Condition]:
-        """Stalls and NaN, for the jobs that no supervisor watches."""
+        """Stalls, NaN and dead simulators, for the jobs that no supervisor watches."""
         jobs = [job for job in snapshot.jobs if is_unguarded(job)]
         # A job whose host was unreachable starts afresh, as it may not have been quiet.
         self._thresholds = {job.id: self._thresholds[job.id] for job in jobs if job.id in self._thresholds}
         for job in jobs:
             verdicts = {"stall": self._pace(job, snapshot.now), "nan": _loss(job, snapshot)}
+            if job.drfc and job.drfc.workers_alive is not None:
+                verdicts["simulator"] = job.drfc.loss or "", bool(job.drfc.loss)
             for kind, (message, present) in verdicts.items():
                 if kind not in standing(job):
                     title = endings.title(kind, job.name, job.hosts)

@@ -32,6 +32,8 @@ class Readings:
         # Seconds with no reading are blanks, so that the history keeps to the clock.
         missed = round(time.time() - host.at) - 1 if host.is_stale(time.time()) and host.at else 0
         past = {gpu.index: gpu.history + (None,) * min(missed, HISTORY) for gpu in host.figures.gpus}
+        shared = {"memory_used": sample.get("memory_used"), "memory_total": sample.get("memory_total")}
+        cards = [replace(gpu, **checked(Gpu, shared)) if gpu.shared_memory else gpu for gpu in cards]
         gpus = tuple(
             replace(
                 gpu, history=(*past.get(gpu.index, ())[1 - HISTORY :], None if gpu.error else gpu.utilization)

@@ -8,7 +8,7 @@ from pitboard.backends.model.fields import iso_time
 
 KINDS = (
     *("finished", "ended", "failed", "lost", "stopped", "stall", "nan", "began_again", "interrupted"),
-    *("heat", "disk", "gpu", "budget", "idle", "forgotten"),
+    *("simulator", "heat", "disk", "gpu", "budget", "idle", "forgotten"),
 )
 
 

@@ -50,6 +50,7 @@ class Gpu:
     utilization: int | None = None
     memory_used: int | None = None
     memory_total: int | None = None
+    shared_memory: bool = False  # It has none of its own, and the two above are the host's.
     temperature: int | None = None
     power: float | None = None
     power_limit: float | None = None

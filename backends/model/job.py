@@ -21,7 +21,7 @@ from pitboard.backends.model.race import Race
 from pitboard.backends.model.stage import Stage
 
 STATES = ("waiting", "running", "succeeded", "failed", "killed", "interrupted", "lost", "unknown")
-TROUBLE_WORDS = {"began_again": "began again", "nan": "diverged", "stall": "stalled"}
+TROUBLE_WORDS = {"began_again": "began again", "nan": "diverged", "stall": "stalled", "simulator": "degraded"}
 
 
 @dataclass(frozen=True)
@@ -122,6 +122,7 @@ class Job:
         }
         if self.over:  # A supervisor that was killed, or lost power, never cleared it.
             standing.pop("stall", None)
+            standing.pop("simulator", None)
         return [standing[kind] for kind in TROUBLE_WORDS if kind in standing]
 
     @property

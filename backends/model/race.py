@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pitboard.backends.agent.shared.simulators import dead_simulators
+
 
 @dataclass(frozen=True)
 class Race:
@@ -17,15 +19,16 @@ class Race:
     evaluation: bool = False
     workers: int = 1
     workers_alive: int | None = None
+    workers_seen: int | None = None  # alive or not
     phase: str | None = None  # starting, driving, updating or evaluating
     stalled: bool = False
 
     @property
+    def loss(self) -> str | None:
+        return dead_simulators(self.workers, self.workers_alive, self.workers_seen, self.phase)
+
+    @property
     def alarm(self) -> str | None:
         """What is wrong with it, if it is meant to be running. An idle GPU is normal."""
-        if self.stalled:
-            return "stalled: no episode or update for 15 minutes"
-        dead = self.workers - (self.workers_alive or 0)
-        if dead > 0 and self.workers_alive and self.phase != "starting":
-            return f"{dead} of {self.workers} workers {'has' if dead == 1 else 'have'} died"
-        return None
+        stall = "stalled: no episode or update for 15 minutes" if self.stalled else None
+        return "; ".join(filter(None, [self.loss, stall])) or None

@@ -30,7 +30,8 @@ def _host_rows(host: Host) -> Iterator[list[object]]:
     yield [host.name, f"{figures.cpus} CPUs", use, memory, *filter(None, [figures.gpu_error])]
     for gpu in figures.gpus:
         start = [f"  GPU {gpu.index}", (gpu.name or units.DASH) + " (split by MIG)" * gpu.mig]
-        readings = [units.whole(gpu.utilization, "%"), units.share(gpu.memory_used, gpu.memory_total)]
+        memory = units.share(gpu.memory_used, gpu.memory_total) + " shared" * gpu.shared_memory
+        readings = [units.whole(gpu.utilization, "%"), memory]
         readings += [units.whole(gpu.temperature, "°C"), units.whole(gpu.power, "W")]
         users = dict.fromkeys(
             [*gpu.jobs, *(each.user or f"pid {each.pid}" for each in gpu.processes if not each.job)]

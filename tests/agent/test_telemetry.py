@@ -51,10 +51,15 @@ def test_proc_and_psutil_agree_on_the_host(sshd):
 
 def test_each_trouble_spoils_only_its_own_row(gpus):
     gpus.install("troubles.txt")
-    healthy, lost, unified, mig = ask("hosts")[0]["gpus"]
+    (host,) = ask("hosts")
+    healthy, lost, unified, mig, misleading, denied = host["gpus"]
     assert (healthy["memory_used"], healthy["fan"], healthy["error"]) == (9000 * MIB, 48, None)
     assert (lost["utilization"], "lost" in lost["error"], lost["free"]) == (None, True, False)
-    assert (unified["memory_total"], unified["processes"][0]["memory"]) == (None, None)
+    assert unified["processes"][0]["memory"] is None
+    assert [each for each in host["gpus"] if each["shared_memory"]] == [unified, misleading]
+    for card in unified, misleading:
+        assert (card["memory_used"], card["memory_total"]) == (host["memory_used"], host["memory_total"])
+    assert (misleading["free"], misleading["stranded_memory"], denied["memory_total"]) == (True, None, None)
     assert (mig["utilization"], mig["processes_known"], mig["free"]) == (None, False, False)
 
 

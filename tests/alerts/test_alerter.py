@@ -14,6 +14,7 @@ from pitboard.backends.model.host import Disk, Figures, Gpu, Host
 from pitboard.backends.model.instance import Instance
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.problem import Problem
+from pitboard.backends.model.race import Race
 from pitboard.backends.model.reading import Reading
 from pitboard.backends.model.snapshot import Snapshot
 from tests.driving import soon
@@ -175,6 +176,19 @@ def test_the_cockpit_judges_the_pace_of_a_job_from_an_earlier_release():
     assert world.after(25 * 60) == []
     assert world.after(20 * 60) == ["raised stall"]
     assert world.after(60, jobs=(replace(RUNNING, alerts=None, log_size=99),)) == ["cleared stall"]
+
+
+def test_a_dead_simulator_of_a_run_that_was_only_found():
+    def run(alive, seen, phase):
+        race = Race(workers=3, workers_alive=alive, workers_seen=seen, phase=phase)
+        return (replace(RUNNING, alerts=None, drfc=race),)
+
+    world = World()
+    assert world.after(60, jobs=run(1, 1, "starting")) == []
+    assert world.after(60, jobs=run(1, 2, "starting")) == ["raised simulator"]
+    assert world.after(60, jobs=run(3, 3, "driving")) == ["cleared simulator"]
+    assert world.after(60, jobs=run(2, None, None)) == ["raised simulator"]
+    assert world.alerter.alerts[0].text.startswith("seg-1 has lost a simulator on racer: 1 of ")
 
 
 def test_a_reopened_cockpit_neither_repeats_nor_clears_a_failure():

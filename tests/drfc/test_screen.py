@@ -53,7 +53,7 @@ async def test_launch_watch_increment_and_kill_by_keys(drfc, home, monkeypatch):
         await screen.press("7")
         await screen.shows("2/2 workers", "off track", "steps a second", "s3://racer-")
         drfc.engine.stop(drfc.running("worker")[0])
-        await screen.shows("1 of 2 workers has died")
+        await screen.shows("1 of 2 simulators has died")
 
         await soon(lambda: drfc.s3.keys("fast-9/model/2_Step-200.ckpt.data"))
         await screen.press("I", "right")

@@ -165,8 +165,11 @@ def test_a_dead_worker_is_counted_and_a_dead_trainer_ends_the_job(drfc):
     drfc.engine.stop(drfc.running("worker")[0])
     until(lambda: job_named("lap-1")["drfc"]["workers_alive"] == 1)
     assert job_named("lap-1")["state"] == "running"
+    until(lambda: job_named("lap-1")["warnings"] == ["It has lost a simulator. 1 of 2 simulators has died"])
+    assert [each["kind"] for each in ask("alerts")] == ["simulator"]
     drfc.engine.stop(drfc.running("trainer")[0])
     until(lambda: job_named("lap-1")["state"] == "failed")
+    assert not job_named("lap-1")["warnings"]
     assert "its trainer has ended" in job_named("lap-1")["note"]
     cli("kill", "lap-1", "--yes")
     assert not drfc.running()

@@ -47,6 +47,8 @@ def _gpu_lines(gpu: Gpu) -> Iterator[Strip]:
         yield field("MIG", "split into instances, so --gpus passes it over and its use is not reported")
     yield field("Use", _use(gpu.utilization))
     yield field("Memory", _filled(gpu.memory_used, gpu.memory_total))
+    if gpu.shared_memory:
+        yield field("", "shared: the card has none of its own, so this is the host's RAM")
     if gpu.stranded_memory:
         held = ink(f"! {units.size(gpu.stranded_memory)} of it is held by no live process", LOOK.warning)
         yield field("", line_of(held, f"; {STRANDED_HINT}"))

@@ -63,12 +63,16 @@ def _users(gpu: Gpu) -> list[Strip]:
     return [*first, *(ink(f"! {alarm}", LOOK.warning) for alarm in alarms), *names[1:]]
 
 
+def _memory(gpu: Gpu) -> Strip:
+    return line_of("shared " * gpu.shared_memory, ink(units.share(gpu.memory_used, gpu.memory_total)))
+
+
 def _gpu_cells(gpu: Gpu, roomy: bool) -> dict[str, Strip]:
     hot = (gpu.temperature or 0) >= HOT
     return {
         " ": meter(gpu.utilization and gpu.utilization / 100, 10),
         "USE": ink(units.whole(gpu.utilization, "%").rjust(4)),
-        "MEMORY": ink(units.share(gpu.memory_used, gpu.memory_total)),
+        "MEMORY": _memory(gpu),
         "TEMP": ink(units.whole(gpu.temperature, "°!" if hot else "° "), LOOK.danger if hot else LOOK.text),
         "POWER": ink(units.whole(gpu.power, "W")),
         "FAN": ink(units.whole(gpu.fan, "%")),

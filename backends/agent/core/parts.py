@@ -73,6 +73,10 @@ class Runner(Part):
         """For one whose log is never quiet. None leaves it to the log."""
         return None
 
+    def lost_workers(self, folder: JobFolder) -> Optional[str]:
+        """For one that runs on when some of them die: how many have."""
+        return None
+
     def outside(self, folder: JobFolder) -> int:
         """How many parts of the job are alive that are not its processes. It must not block."""
         return 0

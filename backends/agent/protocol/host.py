@@ -31,6 +31,7 @@ class GpuReading(TypedDict, total=False):
     uuid: str
     name: Optional[str]
     mig: bool
+    shared_memory: bool  # It uses the host's, so it gives no figures for memory.
     bus: Optional[List[int]]  # domain, bus and device
     generation: List[int]  # its compute capability
     # Unless it cannot be read:

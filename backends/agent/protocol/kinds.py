@@ -45,6 +45,7 @@ class RaceInfo(TypedDict, total=False):
     # In race.json and the view:
     containers: List[str]
     workers_alive: Optional[int]
+    workers_seen: int  # alive or not
     phase: str
     stalled: bool
     updated: bool  # It has trained its policy.

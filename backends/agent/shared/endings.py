@@ -15,6 +15,7 @@ VERBS = {
     "stall": "has stalled",
     "nan": "has diverged",
     "began_again": "began again",
+    "simulator": "has lost a simulator",
 }
 ENDS = ("finished", "ended", "failed", "lost", "stopped", "interrupted")
 NO_EPISODES = "No episode or policy update for a long time"

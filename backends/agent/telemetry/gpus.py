@@ -66,7 +66,7 @@ class CardReader:
         from . import nvml  # See `Gpus._start_driver`.
 
         try:
-            identity, figures = nvml.read(self.index, identify="uuid" not in self.identity)
+            identity, figures = nvml.read(self.index, self.identity)
         except nvml.NvmlFault as fault:
             self.identity["denied"] = fault.code == nvml.NO_PERMISSION
             self.lost = nvml.LOSSES.get(fault.code)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import re
 from typing import Any, Callable, List, Optional, Tuple
 
 import pynvml
@@ -9,6 +10,7 @@ import pynvml
 from ..core.processes import key_of, may_signal
 from ..protocol.host import GpuReading, GpuUser
 
+NOT_SUPPORTED = 3
 NO_PERMISSION, INSUFFICIENT_SIZE, NOT_LOADED, NO_LIBRARY, LOST, MISMATCH, UNKNOWN = 4, 7, 9, 12, 15, 18, 999
 LOSSES = {
     LOST: "it has fallen off the bus; look for Xid in dmesg, then reboot",
@@ -22,6 +24,7 @@ REASONS = {
 }
 THROTTLES = ((0x4, "power cap"), (0x8, "slowdown"), (0x60, "thermal"), (0x80, "power brake"))
 NOT_AVAILABLE = 2**64 - 1
+INTEGRATED = re.compile(r"\b(?:GB10|Orin|Thor|Xavier|Tegra|nvgpu)\b")
 
 
 class NvmlFault(Exception):
@@ -105,6 +108,16 @@ def _stranded(memory: Any, processes: Optional[List[GpuUser]]) -> Optional[int]:
     return stranded + (unlisted if unlisted > max(2**30, memory.total / 10) else 0)
 
 
+def _shares_memory(handle: Any, name: Optional[str]) -> bool:
+    """Some drivers give such a card figures, which mislead. One that is only denied them has its own."""
+    try:
+        pynvml.nvmlDeviceGetMemoryInfo(handle)
+    except pynvml.NVMLError as error:
+        if error.value == NOT_SUPPORTED:
+            return True
+    return bool(INTEGRATED.search(name or ""))
+
+
 def supported_cuda() -> Optional[str]:
     number = _optional(pynvml.nvmlSystemGetCudaDriverVersion)
     return "{}.{}".format(number // 1000, number % 1000 // 10) if number else None
@@ -117,7 +130,7 @@ def capability(index: int) -> Optional[str]:
     return "{}.{}".format(*pair) if pair else None
 
 
-def read(index: int, identify: bool) -> Tuple[GpuReading, GpuReading]:
+def read(index: int, known: GpuReading) -> Tuple[GpuReading, GpuReading]:
     """What is still to be shown if the card is lost, and its present figures."""
     try:
         handle = pynvml.nvmlDeviceGetHandleByIndex(index)
@@ -141,14 +154,23 @@ def read(index: int, identify: bool) -> Tuple[GpuReading, GpuReading]:
         if error.value == LOST:  # Some drivers still hand out a lost card's handle.
             raise NvmlFault(error) from None
         utilization = None
-    # The first version counts the driver's own reservation as used; nvidia-smi does not.
-    memory = get("MemoryInfo", pynvml.nvmlMemory_v2) or get("MemoryInfo")
+    identity: GpuReading = {"mig": bool((get("MigMode") or [0])[0])}
+    if "uuid" not in known:
+        pci, uuid, name = get("PciInfo"), get("UUID"), get("Name")
+        identity.update({"name": name, "bus": pci and [pci.domain, pci.bus, pci.device]})
+        identity["generation"] = list(get("CudaComputeCapability") or ())
+        identity["shared_memory"] = not identity["mig"] and _shares_memory(handle, name)
+        if uuid:
+            identity["uuid"] = uuid
+    memory = None
+    if not identity.get("shared_memory", known.get("shared_memory")):
+        # The first version counts the driver's own reservation as used; nvidia-smi does not.
+        memory = get("MemoryInfo", pynvml.nvmlMemory_v2) or get("MemoryInfo")
     throttle = first("CurrentClocksEventReasons", "CurrentClocksThrottleReasons")
     processes = _processes(handle, "Compute")
     if processes is not None:
         computing = {process["pid"] for process in processes}
         processes += [each for each in _processes(handle, "Graphics") or () if each["pid"] not in computing]
-    identity: GpuReading = {"mig": bool((get("MigMode") or [0])[0])}
     figures: GpuReading = {
         "utilization": utilization,
         "memory_used": memory.used if memory else None,
@@ -167,10 +189,4 @@ def read(index: int, identify: bool) -> Tuple[GpuReading, GpuReading]:
     }
     if "power cap" in (figures["throttle"] or ()):
         figures["clock_sm_max"] = get("MaxClockInfo", pynvml.NVML_CLOCK_SM)
-    if identify:
-        pci, uuid = get("PciInfo"), get("UUID")
-        identity.update({"name": get("Name"), "bus": pci and [pci.domain, pci.bus, pci.device]})
-        identity["generation"] = list(get("CudaComputeCapability") or ())
-        if uuid:
-            identity["uuid"] = uuid
     return identity, figures

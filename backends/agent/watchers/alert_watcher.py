@@ -26,6 +26,7 @@ from .tail import LONGEST_LINE, Tail
 MOST_KEPT = 50
 UNRECORDED = 10.0  # An exit that takes this long to record may have met a full disk.
 REFUSAL_WAIT = 10.0
+LOSS_HOLD = 6.0  # A stop by hand also takes the workers, one after another.
 SENDING_WAIT = 150.0
 
 
@@ -44,7 +45,7 @@ class AlertWatcher(Watcher):
         self.tails = [Tail(folder, "log"), Tail(folder, LOSSES)]
         self.signs = LifeSigns(folder, record)
         self.verifier = verifier.Verifier(folder, record)
-        self.probed = self.stalled_at = self.exited_at = self.longest = 0.0
+        self.probed = self.stalled_at = self.exited_at = self.whole_at = self.longest = 0.0
         self.done = bool((record.get("group") or {}).get("index"))  # Only a job's first node raises alerts.
         # A job that waits again may have been saved as done.
         self.unsaved = self.done != bool(kept.get("done"))
@@ -92,6 +93,7 @@ class AlertWatcher(Watcher):
                     self._read(tail, self.threshold, now)
                 if not (exited or marked or self.job.code or self.folder.has(STOP)):
                     self._judge_pace(self.threshold, now)
+                    self._judge_workers(now)
                 self._judge_resume(now, exited)
         finally:
             if exited or self.job.code is not None:
@@ -126,6 +128,16 @@ class AlertWatcher(Watcher):
             self._clear("nan")
         elif not self._find("nan"):
             self._raise("nan", endings.one_line(self._masked(line)))
+
+    def _judge_workers(self, now: float) -> None:
+        loss, alert = self.runner.lost_workers(self.folder), self._find("simulator")
+        if not (loss and self.whole_at):
+            self.whole_at = now
+        if alert and alert["message"] != loss:  # A further death is news too.
+            self._clear("simulator")
+            self.whole_at = now
+        elif loss and not alert and now - self.whole_at > LOSS_HOLD:
+            self._raise("simulator", loss)
 
     def _judge_pace(self, threshold: StallThreshold, now: float) -> None:
         if min(now - threshold.last, now - self.probed) > self.shortest / 10:
@@ -165,6 +177,7 @@ class AlertWatcher(Watcher):
             return
         with self.lock:
             self._clear("stall")
+            self._clear("simulator")
             if kind and not self._find(kind):
                 self._raise(kind, self._account(kind, job))
             self.done = self.unsaved = True

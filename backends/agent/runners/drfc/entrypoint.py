@@ -98,6 +98,7 @@ class DrfcEntrypoint:
             {
                 "containers": [each.id for each in self.seen],
                 "workers_alive": self.count(WORKER),
+                "workers_seen": self.count(WORKER, self.seen),
                 "phase": self.capture.phase,
                 "stalled": self.capture.stalled,
                 "updated": self.capture.updated,

@@ -12,6 +12,7 @@ from ...core.store import JobFolder
 from ...protocol.kinds import RaceInfo
 from ...protocol.record import JobView, Launch, StopPlan
 from ...shared.refusal import Refusal
+from ...shared.simulators import dead_simulators
 from .finder import FINDER
 from .install import DEPLOY_WAIT, Install
 from .records import STATUS, race_of, stop_plan
@@ -35,6 +36,12 @@ class DrfcRunner(Runner):
 
     def is_stalled(self, folder: JobFolder) -> Optional[bool]:
         return bool(folder.read(STATUS).get("stalled"))
+
+    def lost_workers(self, folder: JobFolder) -> Optional[str]:
+        status, wanted = folder.read(STATUS), race_of(folder.read(RECORD)).get("workers") or 1
+        return dead_simulators(
+            wanted, status.get("workers_alive"), status.get("workers_seen"), status.get("phase")
+        )
 
     def confirm(self, folder: JobFolder) -> None:
         """Returns at the first episode, or once its containers have been up too long without one."""
