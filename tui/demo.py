@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from rich.style import Style
 from textual.strip import Strip
 
-from pitboard.backends.all_actions import ACTIONS
-from pitboard.backends.demo.cockpit import DemoCockpit, objection
+from pitboard.backends.demo.cockpit import DemoCockpit
 from pitboard.tui.app import CockpitApp
 from pitboard.tui.look import LOOK
 from pitboard.tui.widgets.bars import TitleBar
@@ -35,9 +34,3 @@ class DemoApp(CockpitApp):
         self.title_bar = DemoTitleBar()
         self.jobs.select(cockpit.story.featured.id)
         self.jobs.marked = [job.id for job in self.snapshot.jobs if job.name in ("brats-2", "swin-1")]
-
-    def action_act(self, name: str, kind: str = "") -> None:
-        if problem := objection(ACTIONS[name]):
-            self.tell(problem)
-        else:
-            super().action_act(name, kind)

@@ -4,4 +4,4 @@ from pitboard.backends.model.problem import Problem
 
 
 def not_simulated(what: str) -> Problem:
-    return Problem(f"the demo does not simulate {what}", "it can launch, increment, kill, rent and terminate")
+    return Problem(f"the demo does not simulate {what}", "its hosts are not real, and it touches no file")

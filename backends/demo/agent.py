@@ -22,11 +22,12 @@ from pitboard.backends.agent.protocol import (
     multinode,
     nodes,
     processes,
+    queue,
     results,
     source,
     storage,
 )
-from pitboard.backends.agent.protocol.record import JobView, Launch, StopPlan
+from pitboard.backends.agent.protocol.record import JobView, Launch, Move, Order, Place, StopPlan
 from pitboard.backends.agent.shared.refusal import Code, Refusal
 from pitboard.backends.demo import inventory, not_simulated, planning
 from pitboard.backends.demo.cloud import Cloud
@@ -89,6 +90,7 @@ class SimulatedAgent:
                 parent.end(self.now, "killed", f"continued as {plan['name']}")
             parent.resumes = False
             run = self._start(plan, resumed_at)
+            run.marks = parent.marks
         return self.machine.view(run, self.now)
 
     def plan_node_launch(self, request: Launch) -> Launch:
@@ -108,6 +110,45 @@ class SimulatedAgent:
         if (run := self._run(job_id)).alive or run.resumes:
             run.end(self.now, "killed", reason)
         return self.machine.view(run, self.now)
+
+    def mark(self, request: jobs.Marking) -> Empty:
+        run = self._run(request["job"])
+        run.marks = run.marks | request["marks"]
+        return {}
+
+    def remove(self, request: storage.Removal) -> storage.Leaves:
+        self.machine.runs[:] = [
+            run for run in self.machine.runs if self.machine.part_id(run) not in request["jobs"]
+        ]
+        return {"remarks": []}
+
+    # Moving a job that waits
+
+    def try_host(self, request: queue.Trial) -> queue.Findings:
+        return {"has": [], "place": Place(hostname=self.machine.name)}
+
+    def order(self, request: JobRef) -> Order:
+        if order := self._run(request["job"]).order:
+            return order
+        raise Refusal("it was not launched with --any-host")
+
+    def hold(self, request: queue.Holding) -> Empty:
+        if (run := self._run(request["job"])).state != "waiting":
+            raise Refusal(f"{run.name} no longer waits")
+        run.move = request["move"]
+        return {}
+
+    def arrival(self, request: Move) -> queue.Arrival:
+        return {"began": self.machine.find(request["id"]) is not None}
+
+    def settle(self, request: queue.Settling) -> Empty:
+        if run := self.machine.find(request["job"]):
+            run.move = None
+            if request["began"]:
+                self.machine.runs.remove(run)
+        return {}
+
+    # What it holds
 
     def sample(self, request: Empty) -> host.HostReport:
         return {"jobs": self.machine.views(self.now), "host": self.machine.figures(self.now), "gone": []}
@@ -129,16 +170,13 @@ class SimulatedAgent:
 
     def saves(self, request: JobRef) -> storage.Saves:
         run = self._run(request["job"])
-        pattern, numbers, size = (
-            run.record["checkpoints"],
-            run.saved[::-1][:KEPT_SAVES],
-            len(run.files["log"]),
-        )
+        pattern, size = run.record["checkpoints"], len(run.files["log"])
+        numbers = [number for number in run.saved[::-1][:KEPT_SAVES] if number not in run.pruned]
         saves = [
             storage.Save(
-                path=os.path.join(run.record["cwd"], pattern.replace("*", str(number))),
-                files=[],
-                real=[],
+                path=(path := os.path.join(run.record["cwd"], pattern.replace("*", str(number)))),
+                files=[path],
+                real=[path],
                 size=SAVE_SIZE,
                 written=self.now,
                 position={"count": number},
@@ -156,6 +194,22 @@ class SimulatedAgent:
             if pattern
         ]
         return {"pattern": pattern, "saves": saves, "remarks": []}
+
+    def prune(self, request: storage.Pruning) -> storage.Pruned:
+        doomed = [each for each in self.saves(request)["saves"] if each["path"] in request["stamps"]]
+        self._run(request["job"]).pruned |= {int(each["position"]["count"]) for each in doomed}
+        return {"deleted": [each["path"] for each in doomed], "freed": SAVE_SIZE * len(doomed), "spared": []}
+
+    def results(self, request: results.ResultsOf) -> results.ResultList:
+        run, first = self._run(request["job"]), self.machine.first_of_chain(request["job"])
+        sizes = {each["path"]: each["size"] for each in self.saves(JobRef(job=request["job"]))["saves"]}
+        files = [
+            results.ResultFile(path=os.path.relpath(path, run.record["cwd"]), source=path, stamp=[size, 0])
+            for path, size in sizes.items()
+        ]
+        files.append({"path": f"{run.name}.log", "source": "log", "stamp": [len(run.files["log"]), 0]})
+        marks = [""] * len(files)
+        return {"name": first.name, "chain": first.id, "files": files, "marks": marks, "gaps": [], "remarks": []}
 
     def disk_use(self, request: JobRef) -> storage.DiskUse:
         saved = SAVE_SIZE * len(self.saves(request)["saves"])
@@ -191,6 +245,16 @@ _add(jobs.PLAN_INCREMENT, SimulatedAgent.plan_increment)
 _add(jobs.INCREMENT, SimulatedAgent.increment)
 _add(jobs.PLAN_KILL, SimulatedAgent.plan_kill)
 _add(jobs.KILL, lambda agent, request: agent.kill(request["job"]))
+_add(jobs.MARK, SimulatedAgent.mark)
+_add(queue.TRY_HOST, SimulatedAgent.try_host)
+_add(queue.READ_ORDER, SimulatedAgent.order)
+_add(queue.HOLD, SimulatedAgent.hold)
+_add(queue.ARRIVAL, SimulatedAgent.arrival)
+_add(queue.SETTLE, SimulatedAgent.settle)
+_add(results.RESULTS, SimulatedAgent.results)
+_add(storage.PRUNE, SimulatedAgent.prune)
+_always(storage.PLAN_REMOVE, storage.Leaves(remarks=[]))
+_add(storage.REMOVE, SimulatedAgent.remove)
 _add(logs.READ_JOB_FILE, SimulatedAgent.read_job_file)
 _add(results.UNPULLED, SimulatedAgent.unpulled)
 _add(storage.SAVES, SimulatedAgent.saves)

@@ -25,14 +25,15 @@ from pitboard.backends.model.host import Figures, Gpu, HostAddress
 from pitboard.backends.model.plan import Plan, Report
 from pitboard.backends.model.problem import Problem
 
-SIMULATED = ("launch", "increment", "kill", "up", "down")
+SIMULATED = ("launch", "increment", "kill", "prune", "remove", "star", "note", "up", "down")
+# Their planners ask only hosts and AWS. The others' would read this machine's files, or need more of a host.
+PLANNED = (
+    *("pull", "forget-host", "stop", "start", "move", "save-image", "set-limit", "allow-ssh"),
+    *("clear-leftovers", "add-host"),
+)
 FOLDERS = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 # Options that would read or write this machine's files, or keep something in the account.
 REAL_OPTIONS = {"copy": "copying a folder", "pull": "pulling results", "snapshot": "snapshots"}
-
-
-def objection(action: Action) -> Problem | None:
-    return None if action.name in SIMULATED else not_simulated(f"`{action.name}`")
 
 
 class DemoCockpit(Cockpit):
@@ -70,8 +71,8 @@ class DemoCockpit(Cockpit):
         await self.read_hosts()
 
     async def plan(self, action: Action, values: Values) -> Plan:
-        if problem := objection(action):
-            raise problem
+        if action.name not in (*SIMULATED, *PLANNED):
+            raise Problem(f"this would {action.help}", "the demo does not simulate that")
         for name, what in REAL_OPTIONS.items():
             if values.get(name):
                 raise not_simulated(what)
@@ -82,14 +83,20 @@ class DemoCockpit(Cockpit):
         return plan
 
     async def run(self, action: Action, plan: Plan, report: Report = lambda *_: None) -> Outcome:
-        if problem := objection(action):
-            raise problem
+        if action.name not in SIMULATED:
+            raise not_simulated(f"`{action.name}` beyond its plan")
         if refusal := plan.details.get("refusal"):
             raise Problem(f"{plan.host} cannot be ended yet, as {refusal}")
         if isinstance(plan.request, UpRequest):  # With a key in place, ssh-keygen is not run.
             for suffix in (".pub", ""):
                 paths.replace_file(rentals.key_file(plan.request.rental.id).with_suffix(suffix), b"")
         return await super().run(action, plan, report)
+
+    def read_presets(self) -> None:
+        """It reads no project's file, and those that it saves are in memory too."""
+
+    def in_a_project(self) -> bool:
+        return False
 
     def project_values(self, hosts: str | None) -> Values:
         return {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pitboard.backends.agent.protocol.host import GpuReading, GpuSample, GpuUser, HostSample
 from pitboard.backends.agent.protocol.kinds import PaceReading
-from pitboard.backends.agent.protocol.record import JobView, Listed, Stored
+from pitboard.backends.agent.protocol.record import JobView, Listed, Marks, Stored
 from pitboard.backends.agent.queue import waiting
 from pitboard.backends.agent.shared.refusal import Refusal
 from pitboard.backends.agent.shared.typed import pick
@@ -114,6 +114,7 @@ class Machine:
             "processes": processes,
             "job": run.name if run else None,
             "free": not run,
+            "can_share": not run,
         }
 
     def cores(self, run: SimulatedRun, now: float) -> float:
@@ -170,6 +171,8 @@ class Machine:
         record, running, index = self.record(run), run.state == "running", run.hosts.index(self.name)
         view: JobView = {
             **pick(JobView, record, only=Listed),
+            **pick(JobView, run.marks, only=Marks),
+            "move": run.move,
             "state": run.state,
             "note": run.note,
             "why": None,
@@ -207,7 +210,7 @@ class Machine:
 
     def run_queue(self, now: float) -> None:
         """Does what the supervisor of each waiting job would."""
-        for run in [each for each in self.runs if each.state == "waiting"]:
+        for run in [each for each in self.runs if each.state == "waiting" and not each.move]:
             try:
                 turn = waiting.turn_in_line(run.record, self.views(now), SimulatedGpus(self, now))
             except Refusal as refusal:

@@ -7,7 +7,7 @@ import math
 from pitboard.backends.agent.core.job_files import Secrets
 from pitboard.backends.agent.core.launch import masked
 from pitboard.backends.agent.protocol.kinds import RaisedAlert, StageInfo
-from pitboard.backends.agent.protocol.record import Launch, Stored
+from pitboard.backends.agent.protocol.record import Launch, Marks, Move, Stored
 from pitboard.backends.agent.shared.typed import pick
 from pitboard.backends.agent.trainers.liblinear.layout import STAGES
 from pitboard.backends.demo import racing, scripts
@@ -33,6 +33,10 @@ class SimulatedRun:
         self.files = {"log": bytearray(), "usage": bytearray()}
         self.phases: list[tuple[float, str]] = []  # when each began
         self.alerts: list[RaisedAlert] = []
+        self.marks: Marks = plan.get("marks") or {}
+        self.pruned: set[int] = set()
+        self.order = plan.get("order")
+        self.move: Move | None = None
 
     @property
     def alive(self) -> bool:

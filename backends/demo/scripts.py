@@ -97,12 +97,16 @@ def classifier(command: Sequence[str], start: int) -> Script:
 
 
 def anything(command: Sequence[str], start: int) -> Script:
-    """For a command that the demo knows nothing of."""
-    epochs, chance = int(flag(command, "--epochs", 200)), random.Random(start)
+    """For any other command. It does best at a rate of 3e-4: a lower one is slow, and a higher noisy."""
+    epochs, seed = int(flag(command, "--epochs", 200)), flag(command, "--seed", 0)
+    decades = max(-2, min(2, math.log10(flag(command, "--lr", 3e-4) / 3e-4)))
+    chance, pace = random.Random(start + seed + decades), max(1, epochs) / 200 / 2**decades
     yield ScriptStep(0.5, "This output is simulated; nothing was run.\n", "starting")
     for epoch in range(start + 1, epochs + 1):
-        loss = (0.12 + 2.2 * math.exp(-epoch / 22)) * (1 + chance.gauss(0, 0.04))
-        accuracy = 0.96 - 0.85 * math.exp(-epoch / 18) + 0.01 * drift(epoch / 2)
+        floor, noisy = 0.12 + 0.3 * abs(decades), 1 + 4 * max(0, decades)
+        loss = (floor + 2.2 * math.exp(-epoch / 22 / pace)) * math.exp(chance.gauss(0, 0.04 * noisy))
+        accuracy = 0.96 - 0.1 * abs(decades) - 0.74 * math.exp(-epoch / 18 / pace)
+        accuracy += 0.01 * noisy * drift(epoch / 2, seed, decades) - 0.004 * (seed % 3)
         yield ScriptStep(
             1, f"epoch {epoch}/{epochs} loss={loss:.4f} val_accuracy={accuracy:.4f}\n", saved=epoch
         )

@@ -1,12 +1,13 @@
 """The demo's fleet, what has happened on it so far, and the interruption that is to come."""
 
+import itertools
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
 
 from pitboard.backends.agent.protocol.jobs import INCREMENT, LAUNCH, Increment
 from pitboard.backends.agent.protocol.kinds import GroupInfo, GroupNode, RaisedAlert
-from pitboard.backends.agent.protocol.record import Launch
+from pitboard.backends.agent.protocol.record import Launch, SweepInfo
 from pitboard.backends.agent.shared.typed import pick
 from pitboard.backends.demo import planning, prices
 from pitboard.backends.demo.agent import SimulatedAgent
@@ -24,12 +25,20 @@ REGION, HOME_ADDRESS = "us-east-1", "198.51.100.7"
 NOTICE, TAKEN, STOPPED, BACK = 20, 32, 35, 50  # seconds after the demo opens; EC2's notice is two minutes
 GTX = CardModel("GeForce GTX 1080 Ti", 10.9, 250, "6.1", 1860)
 A100 = CardModel("NVIDIA A100-SXM4-40GB", 40, 400, "8.0", 1410)
+RTX = CardModel("NVIDIA GeForce RTX 4090", 24, 450, "8.9", 2520)
 RESUMABLE: Launch = {"checkpoints": "runs/epoch_*.pt", "resume_with": "--resume {checkpoint}"}
 BRATS = "torchrun --nproc_per_node=4 train_brats.py"
 ON_MARVIN = {"host": "marvin", "gpus": 1, **RESUMABLE}
 PRESETS = {
     "brats": {**ON_MARVIN, "command": shlex.split("python train_brats.py --batch-size 1")},
     "quick": {**ON_MARVIN, "command": ["python", "train.py"]},
+    "sweep": {
+        **RESUMABLE,
+        "command": shlex.split("python birds.py --epochs 60 --lr {lr} --seed {seed} --out runs/{name}"),
+        "checkpoints": "runs/{name}/epoch_*.pt",
+        "each": {"lr": "2e-4,3e-4,5e-4", "seed": "1,2"},
+        "any_host": True,
+    },
 }
 
 
@@ -39,11 +48,13 @@ class Story:
         marvin = Machine("marvin", 12, 64, GTX, 2, disks, "lab", old=True)
         disks = {"/": (900, 0.22), "/scratch": (14000, 0.47)}
         atlas = Machine("atlas", 128, 1024, A100, 8, disks, "lab", address="192.168.1.21")
-        self.machines = {each.name: each for each in (marvin, atlas)}
+        juno = Machine("juno", 32, 128, RTX, 2, {"/": (1800, 0.35)}, "lab", address="192.168.1.22")
+        self.machines = {each.name: each for each in (marvin, atlas, juno)}
         self.own = tuple(self.machines)
         self.cloud = Cloud(self.machines)
         self.on_instances: Callable[[], None] = lambda: None  # when one changes its state
         self._workstation(now)
+        self._sweep(now)
         self.featured = self._segmentation(now)
         self._racer = self._racing(now)
         self._solving(now)
@@ -110,6 +121,19 @@ class Story:
         message = "Exit code 1 after 3 min: CUDA out of memory"
         alert = {"kind": "failed", "serial": 1, "message": message, "time": failed.ended}
         failed.alerts.append(pick(RaisedAlert, alert))
+
+    def _sweep(self, now: float) -> None:
+        """Two at a time, for eight minutes each. The last two still run."""
+        usual: Launch = {"gpu_count": 1, "setup": "conda activate monai", "cwd": "~/birds", **RESUMABLE}
+        for index, (rate, seed) in enumerate(itertools.product(("1e-4", "3e-4", "1e-3"), "12")):
+            at, name = now - (19 - 8.1 * (index // 2)) * MINUTE + index % 2, f"birds-lr{rate}-seed{seed}"
+            for run in self.machines["juno"].runs:
+                run.advance(at)
+            sweep = SweepInfo(id=hex_id(12, "birds"), name="birds", values={"lr": rate, "seed": seed})
+            command = f"python birds.py --epochs 480 --lr {rate} --seed {seed} --out runs/{name}"
+            own: Launch = {"sweep": sweep, "checkpoints": f"runs/{name}/epoch_*.pt"}
+            self._launch("juno", name, at, command, usual | own)
+        self.machines["juno"].runs[2].marks = {"starred": True, "comment": "best so far; try more epochs"}
 
     def _segmentation(self, now: float) -> SimulatedRun:
         usual: Launch = {

@@ -12,7 +12,7 @@ import termios
 import pytest
 
 from pitboard.backends.all_actions import ACTIONS
-from pitboard.backends.demo.cockpit import SIMULATED
+from pitboard.backends.demo.cockpit import PLANNED, SIMULATED
 from pitboard.backends.model.problem import Problem
 from tests.demo.stills import still
 from tests.driving import PITBOARD, cli, soon, until
@@ -77,8 +77,14 @@ async def test_launch_increment_kill_rent_and_end_by_keys(home):
         await screen.shows("spot1 is gone")
         assert not screen.cockpit.snapshot().host("spot1")
 
-        await screen.press("2", "P")
+        screen.app.jobs.select(job(screen, "swin-1").id)
+        screen.app.jobs.marked = []
+        await screen.press("2", "P", "ctrl+n")
+        await screen.shows("only best; best is ")
+        await screen.press("enter")
         await screen.shows("the demo does not simulate `pull`")
+        await screen.press("escape", "7")
+        await screen.shows("reinvent_base", "fast-line-1 · run 0")
     assert not list(home.iterdir())
 
 
@@ -108,7 +114,7 @@ async def test_the_scenes_play_out_and_nothing_else_is_done():
         await later(screen, 600)
         assert {stage.state for stage in job(screen, "kddb-2").stages} == {"done"}
 
-        for name in ACTIONS.keys() - SIMULATED:
+        for name in ACTIONS.keys() - {*SIMULATED, *PLANNED}:
             with pytest.raises(Problem, match="the demo does not simulate"):
                 await cockpit.plan(ACTIONS[name], {})
         for verb, values, said in (
@@ -126,6 +132,52 @@ async def test_the_scenes_play_out_and_nothing_else_is_done():
         await later(screen, 2)
         await ending
         assert job(screen, "fast-line-3").over
+
+
+async def test_every_form_opens_and_those_that_ask_only_the_fleet_show_a_plan(home):
+    views = {"job": "jobs", "instance": "instances", "type": "spot"}
+    async with still((80, 24)) as screen:
+        app = screen.app
+        for action in ACTIONS.values():
+            if not action.options or action.subject == "pid" or action.name == "star":
+                continue
+            app.action_tab(views.get(action.subject, "hosts"))
+            app.jobs.select(job(screen, "fast-line-1" if "drfc" in action.name else "swin-1").id)
+            app.jobs.marked = []
+            await screen.settled()
+            if objection := app.selection().objection(action):
+                assert action.name == "export", objection
+                continue
+            app.action_act(action.name)
+            await screen.shows(f"DEMO · {action.title}", action.options[0].label)
+            await screen.lacks("Making the plan")
+            assert ("does not simulate" in screen.text) == (action.name not in (*SIMULATED, *PLANNED)), screen.text
+            await screen.press("escape")
+    assert not list(home.iterdir())
+
+
+async def test_a_sweep_is_marked_thinned_and_spread_and_a_waiting_job_moves():
+    async with still((80, 24)) as screen:
+        runs = [each for each in screen.cockpit.snapshot().jobs if each.sweep]
+        assert sorted(each.state for each in runs) == ["running"] * 2 + ["succeeded"] * 4
+        await act(screen, "star", job=runs[0], jobs=runs)
+        await act(screen, "note", job=runs[0], text="odd")
+        assert (job(screen, runs[0].name).starred, job(screen, runs[0].name).comment) == (True, "odd")
+        assert "Deleted" in (await act(screen, "prune", job=runs[0], jobs=runs, keep=["last"])).message
+        assert len((await screen.cockpit.checkpoints(runs[-1])).each) == 1
+
+        values = {"command": ["fit", "{n}"], "each": {"n": "1,2"}, "any_host": True, "host": "marvin,atlas,juno"}
+        first, second = (await act(screen, "launch", **values)).compare
+        assert (first.host, first.state, second.state) == ("marvin", "running", "waiting")
+        elsewhere = runs if second.host != "juno" else [first]
+        await act(screen, "kill", job=elsewhere[0], jobs=elsewhere)
+        await later(screen, 1)
+        await soon(lambda: job(screen, second.name).state == "running")
+        assert job(screen, second.name).host != second.host
+
+        ended = [each for each in runs if each.over]
+        await act(screen, "remove", job=ended[0], jobs=ended)
+        assert not any(screen.cockpit.snapshot().job(each.id) for each in ended)
 
 
 async def test_the_agents_planner_decides_without_reading_a_real_script(tmp_path):
