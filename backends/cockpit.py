@@ -18,7 +18,7 @@ from pitboard.backends.actions import diff, saves
 from pitboard.backends.actions.action import Action, ActionContext, Outcome, Values
 from pitboard.backends.alerts.alerter import Alerter, history
 from pitboard.backends.background import Background
-from pitboard.backends.config import Config
+from pitboard.backends.config import Config, load
 from pitboard.backends.doctor import examining
 from pitboard.backends.doctor.report import Checkup
 from pitboard.backends.ec2.api import rentals
@@ -443,6 +443,9 @@ class Cockpit:
         """The same for a command, by a name that says which code it would run."""
         return own_copy.ways_to_copy(job, registry.values_of(job))
 
+    def in_a_project(self) -> bool:
+        return bool(own_copy.project_values())
+
     def project_values(self, hosts: str | None) -> Values:
         """The options that run the project in the current folder on these hosts, if it is not there."""
         return own_copy.project_values() if set(hosts_of(hosts)) - {LOCAL} else {}
@@ -458,6 +461,12 @@ class Cockpit:
     async def job_or_path(self, wanted: str, hosts: Sequence[str]) -> Values:
         """The values for an action whose subject is a job, or else a path on a host."""
         return await subject_values(wanted, hosts, self.find_jobs)
+
+    def read_presets(self) -> None:
+        """Again, since an editor or another cockpit may have changed them."""
+        presets = load(self.config.path, may_be_new=True).presets
+        self.config.presets.clear()
+        self.config.presets.update(presets)
 
     def save_preset(self, name: str, values: Values) -> list[str]:
         """Returns the variables that were left out as secrets."""

@@ -3,12 +3,15 @@
 import re
 import tomllib
 from collections.abc import Mapping
+from typing import cast
 
 import tomlkit
 
 from pitboard.backends import paths
 from pitboard.backends.agent.shared import secrets
 from pitboard.backends.config import PRESET_KEYS, Config, normal_key, read_text
+from pitboard.backends.kinds.inputs import JobInputs
+from pitboard.backends.kinds.variants import secret_axes
 from pitboard.backends.model.problem import Problem
 
 
@@ -22,8 +25,10 @@ def _kept(values: Mapping[str, object]) -> tuple[dict[str, object], list[str]]:
     """The values that belong in a preset, and the variables that were left out as secrets."""
     preset: dict[str, object] = {}
     left_out = []
+    if values.get("each") and secret_axes(cast(JobInputs, values)):
+        raise Problem("the sweep holds a secret, and presets are plain text", "pass it in a variable")
     for key, value in values.items():
-        if isinstance(value, Mapping) and key in PRESET_KEYS:
+        if isinstance(value, Mapping) and key == "env":
             left_out += (hidden := [name for name, each in value.items() if _is_secret(f"{name}={each}")])
             value = {name: each for name, each in value.items() if name not in hidden}
         if key not in PRESET_KEYS or value is None or value is False or value in ([], (), {}):

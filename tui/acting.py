@@ -13,7 +13,8 @@ from pitboard.tui.dialogs.confirm import Confirmation, Question
 from pitboard.tui.dialogs.dialog import stopped_page
 from pitboard.tui.dialogs.host_form import AddHostForm
 from pitboard.tui.dialogs.job_forms import IncrementForm, LaunchForm
-from pitboard.tui.dialogs.pull_form import PullForm
+from pitboard.tui.dialogs.pull_form import PruneForm, PullForm
+from pitboard.tui.dialogs.push_form import PushForm
 from pitboard.tui.dialogs.signal import SignalQuestion
 from pitboard.tui.kinds import KINDS
 from pitboard.tui.kinds.kind import MakeForm
@@ -29,6 +30,8 @@ FORMS: dict[str, MakeForm] = {
     LAUNCH.name: LaunchForm,
     INCREMENT.name: IncrementForm,
     PULL.name: PullForm,
+    "prune": PruneForm,
+    "push": PushForm,
     ADD_HOST.name: AddHostForm,
     "signal": SignalQuestion,
 }

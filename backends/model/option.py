@@ -137,7 +137,7 @@ class Option:
 
 HOST = Option("host", "Host", "an SSH alias, user@address, an instance id, or local", "H", hosts)
 NAME = Option("name", "Name", "the job's name; by default the script's, with a number", "N")
-COMMAND = Option("command", "Command", "what to run", "COMMAND", command)
+COMMAND = Option("command", "Command", "what to run, as you would type it in a shell", "COMMAND", command)
 CHECKPOINTS = Option("checkpoints", "Checkpoints", "where it saves, such as 'out/ckpt_*.pt'", "GLOB")
 RESUME_WITH = Option("resume_with", "Resume with", "such as '--resume {checkpoint}'", "ARGS", template)
 # Also the keys of a preset.
@@ -152,6 +152,6 @@ LAUNCH_OPTIONS = (
     RESUME_WITH,
     Option("env", "Variables", "environment variables, as NAME=VALUE", "K=V", variables, repeats=True),
     Option("max_hours", "Max hours", "stop it after this long", "H", positive),
-    Option("grace", "Grace", "seconds from SIGTERM to SIGKILL; 15, or 35 for torchrun", "S", amount),
-    Option("on_notice", "On notice", "a signal for a Spot interruption, such as USR1", "SIGNAL", signal_name),
+    Option("grace", "Time to stop", "seconds it gets to save when stopped; 15, or 35 for torchrun", "S", amount),
+    Option("on_notice", "Spot signal", "sent 2 min before EC2 takes it, so that it saves; such as USR1", "SIGNAL", signal_name),
 )

@@ -1,7 +1,9 @@
 """A form that shows its action's plan as it is typed."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,11 +16,13 @@ from pitboard.backends.actions.action import Action, Risk, Values
 from pitboard.backends.all_actions import LAUNCH
 from pitboard.backends.cockpit import Cockpit
 from pitboard.backends.logs.sanitise import plain
-from pitboard.backends.model.option import Option
+from pitboard.backends.model.option import Option, command
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem
 from pitboard.tui.dialogs.dialog import Note, command_line, plan_lines, problem_lines
-from pitboard.tui.dialogs.fields import labelled, text_field
+from pitboard.tui.dialogs.fields import labelled
+from pitboard.tui.dialogs.field_names import FieldNames
+from pitboard.tui.dialogs.text_fields import TextField
 from pitboard.tui.dialogs.form import TYPING_PAUSE, Form
 from pitboard.tui.dialogs.settings import preset_form
 from pitboard.tui.look import LOOK
@@ -30,6 +34,13 @@ from pitboard.tui.work import CarryOut, Work
 DRAFT = "last typed"
 COMMAND_KINDS = ("command", "multinode")  # those that run a command typed into the form
 _DRAFTS: WeakKeyDictionary[Cockpit, dict[object, Values]] = WeakKeyDictionary()  # in memory only
+
+
+def presets_now(cockpit: Cockpit) -> Mapping[str, Values]:
+    """As the files have them now, or as they last did if one is half edited."""
+    with contextlib.suppress(Problem):
+        cockpit.read_presets()
+    return cockpit.config.presets
 
 
 class ActionForm(Form):
@@ -49,15 +60,19 @@ class ActionForm(Form):
         """`starts` are ways to fill the form, by name. The first is used at once."""
         super().__init__(action.title, action.title, options, next(iter(starts.values())))
         self.action, self.cockpit, self._carry_out = action, selection.cockpit, carry_out
+        if "preset" in self.fields:
+            self.suggest("preset", self._preset_names)
         # What was typed and never carried out is offered again, for the same subject.
         subject = self._start.get(action.subject or "")
-        self._draft_key = type(self).__name__, action.name, getattr(subject, "id", subject)
+        ids = [getattr(each, "id", each) for each in self._start.get("jobs") or [subject]]
+        self._draft_key = type(self).__name__, action.name, *ids
         self._drafts = _DRAFTS.setdefault(selection.cockpit, {})
         if draft := self._drafts.get(self._draft_key):
             starts = {name or "as suggested": each for name, each in starts.items()} | {DRAFT: draft}
         self._command = Note(id="command-line")
         self._starts, self._start_choice = starts, Picker(list(starts), id="start")
-        self._name_typed = text_field("typed") if action.risk is Risk.DESTROYS else None
+        self._start_row = labelled("Start from", self._start_choice)
+        self._name_typed = TextField("typed") if action.risk is Risk.DESTROYS else None
         self._shown: tuple[dict[str, Any], Plan] | None = None
         self._pause = 0.0
         self._watched = set(self.cockpit.host_names())
@@ -65,9 +80,13 @@ class ActionForm(Form):
         self.set_class(action.risk is Risk.DESTROYS, "dangerous")
         self.set_class(action.risk is Risk.SPENDS, "spending")
 
+    async def _preset_names(self) -> list[str]:
+        return list(presets_now(self.cockpit))
+
     def rows(self) -> list[Widget]:
+        self._start_row.display = len(self._starts) > 1
         return [
-            *([labelled("Start from", self._start_choice)] if len(self._starts) > 1 else []),
+            self._start_row,
             *super().rows(),
             *([labelled("Type the name", self._name_typed)] if self._name_typed else []),
         ]
@@ -77,6 +96,16 @@ class ActionForm(Form):
 
     def values(self) -> dict[str, Any]:
         return {**self._starts[self._start_choice.value], **super().values()}
+
+    def offer_starts(self, starts: Mapping[str, Values]) -> None:
+        """More ways to fill the form. The one in use stays as it is."""
+        self._starts = {**self._starts, **starts, self._start_choice.value: self._starts[self._start_choice.value]}
+        self._start_choice.offer(list(self._starts))
+        self._start_row.display = len(self._starts) > 1
+
+    def _field_names(self) -> FieldNames:
+        commands = [self.fields[each.name].value for each in self.options if each.parse is command]
+        return FieldNames(self.options, commands)
 
     def preface(self, values: Values) -> tuple[list[Strip], bool]:
         """Lines to show above the plan, and whether there is enough to make one."""
@@ -90,9 +119,12 @@ class ActionForm(Form):
         if self._name_typed:
             self._name_typed.placeholder = f"type {plain(plan.details['name'])} to go ahead"
 
+    def carried_out(self, values: Values, plan: Plan) -> None:
+        """Called even if the form has been closed meanwhile."""
+
     def on_mount(self) -> None:
         # A fixed height, so that the fields stay put as the plan changes. Longer forms have longer plans.
-        fields = len(self.query(".field"))
+        fields = len(self.query(".field")) - (not self._start_row.display)
         self.query_one("#box").styles.max_height = fields + (16 if fields < 5 else 20) + self.spare_rows
         self.note.show([line_of("Making the plan…")])
         self.call_after_refresh(self._replan)
@@ -124,7 +156,7 @@ class ActionForm(Form):
         await asyncio.sleep(self._pause)
         self._pause = TYPING_PAUSE
         lines: list[Strip] = []
-        command = ""
+        same = ""
         try:
             values = self.values()
             lines, ready = self.preface(values)
@@ -132,17 +164,17 @@ class ActionForm(Form):
                 plan = await self.cockpit.plan(self.action, values)
                 self._shown = values, plan
                 self.planned(plan)
-                lines += [*plan_lines(plan), *self.appendix(plan)]
-                command = plan.command
+                lines += [*plan_lines(self._field_names().plan(plan)), *self.appendix(plan)]
+                same = plan.command
                 if self._hurried:
                     lines.insert(0, line_of(ink("Here is the plan. Enter now goes ahead.", LOOK.warning)))
         except Problem as problem:
             self._shown = None
-            lines += problem_lines(problem)
+            lines += problem_lines(self._field_names().problem(problem))
         self._planning = self._hurried = False
         self.note.show(lines)
-        self.command = command
-        self._command.show([command_line(command)] if command else [])
+        self.command = same
+        self._command.show([command_line(same)] if same else [])
         self.show_shortcuts()
 
     def shortcuts(self) -> list[tuple[str, str]]:
@@ -199,14 +231,18 @@ class ActionForm(Form):
                 self._replan()
         elif shown and self._name_typed and self._name_typed.value.strip() != shown.details["name"]:
             self._name_typed.focus()
-            self.note.show(
-                [*problem_lines(Problem(f"type {shown.details['name']} to go ahead")), *plan_lines(shown)]
-            )
+            asked = problem_lines(Problem(f"type {shown.details['name']} to go ahead"))
+            self.note.show([*asked, *plan_lines(self._field_names().plan(shown))])
         else:
-            plan = shown if values == shown_for else None
+            plan, names = shown if values == shown_for else None, self._field_names()
 
             async def go(work: Work) -> None:
-                await self._carry_out(plan or await self.cockpit.plan(self.action, values), work)
+                try:
+                    made = plan or await self.cockpit.plan(self.action, values)
+                    await self._carry_out(replace(made, question=names.plan(made).question), work)
+                except Problem as problem:
+                    raise names.problem(problem) from None
+                self.carried_out(values, made)
 
             self._planning = False
             self.workers.cancel_node(self)

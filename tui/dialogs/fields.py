@@ -9,7 +9,7 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
-from textual.widgets import Input, Label
+from textual.widgets import Label
 
 from pitboard.tui.look import LOOK
 from pitboard.tui.widgets.cached_pane import CachedPane
@@ -23,12 +23,6 @@ class Labelled(Horizontal):
 
 def labelled(label: str, widget: Widget) -> Horizontal:
     return Labelled(Label(label, markup=False), widget, classes="field")
-
-
-def text_field(id: str, placeholder: str = "") -> Input:
-    field = Input(placeholder=placeholder, id=id, compact=True, select_on_focus=False)
-    field.cursor_blink = False  # It would cost a repaint twice a second.
-    return field
 
 
 class Fields(VerticalScroll, can_focus=False, inherit_bindings=False):

@@ -1,4 +1,4 @@
-"""A dialog of one-line fields, made from options."""
+"""A dialog of fields, made from options."""
 
 import asyncio
 import shlex
@@ -14,15 +14,17 @@ from textual.widgets import Input
 from pitboard.backends.actions.action import Values
 from pitboard.backends.agent.shared import secrets
 from pitboard.backends.logs.sanitise import plain
-from pitboard.backends.model.option import Option
+from pitboard.backends.model.option import Option, command
 from pitboard.backends.model.problem import Problem
+from pitboard.backends.model.sweep_options import grid
 from pitboard.tui.dialogs.dialog import Dialog, problem_lines
-from pitboard.tui.dialogs.fields import Fields, Fold, SuggestionLine, labelled, text_field
+from pitboard.tui.dialogs.fields import Fields, Fold, SuggestionLine, labelled
+from pitboard.tui.dialogs.text_fields import TextField, WrappedField, value_spans
 from pitboard.tui.widgets.picker import Picker
 
 LONGEST = 100_000
 TYPING_PAUSE = 0.3
-UNFOLDED = 8  # A long form shows its first fields, and any other that holds something.
+WORD_KEYS = "^r ^f select the value before or after · ^w deletes a word"
 TALL = 44  # rows of a screen on which nothing needs folding
 Source = Callable[..., Awaitable[Sequence[str]]]
 
@@ -30,7 +32,7 @@ Source = Callable[..., Awaitable[Sequence[str]]]
 def _field(option: Option) -> Input | Picker:
     if option.is_switch:
         return Picker(["no", "yes"], id=option.name, remark=option.help)
-    return text_field(option.name, option.help)
+    return (WrappedField if option.parse in (command, grid) else TextField)(option.name, option.help)
 
 
 @dataclass
@@ -45,6 +47,7 @@ class _Suggestions:
 class Form(Dialog[None]):
     BINDINGS = [Binding("enter", "accept", "Accept"), Binding("ctrl+n", "next_offer", "Next suggestion")]
     keys = "↑↓ fields · Enter accepts · Esc cancels"
+    unfolded = 8  # A long form shows its first fields, and any other that holds something.
 
     def __init__(
         self,
@@ -60,8 +63,9 @@ class Form(Dialog[None]):
         self._filled: dict[str, tuple[str, str]] = {}  # each field's real text, and what was shown for it
         self._rows: dict[str, Widget] = {}
         self._fold, self._suggestion_line = Fold(id="fold"), SuggestionLine()
-        long = len(options) > UNFOLDED + 1
-        self._folded = [each for each in options[UNFOLDED:] if long and f"#{each.name}" != self.AUTO_FOCUS]
+        long = len(options) > self.unfolded + 1
+        rare = options[self.unfolded :] if long else ()
+        self._folded = [each for each in rare if f"#{each.name}" != self.AUTO_FOCUS]
         self._suggestions: dict[str, _Suggestions] = {}
 
     def rows(self) -> list[Widget]:
@@ -114,6 +118,8 @@ class Form(Dialog[None]):
             self._suggestion_line.show("")
         elif (found := self._suggestions.get(option.name)) and (found.offers or found.remark):
             self._suggestion_line.show(found.remark, found.offers, self.focused.value)
+        elif option.parse is command and value_spans(self.focused.value)[1:]:
+            self._suggestion_line.show(WORD_KEYS)
         else:
             self._suggestion_line.show(
                 f"{option.label}: {option.help}"

@@ -13,7 +13,7 @@ from pitboard.backends.all_actions import INCREMENT, LAUNCH
 from pitboard.backends.model import race_options as given
 from pitboard.backends.model.option import HOST, Option
 from pitboard.backends.model.problem import Problem
-from pitboard.tui.dialogs.action_form import ActionForm
+from pitboard.tui.dialogs.action_form import ActionForm, presets_now
 from pitboard.tui.dialogs.dialog import problem_lines
 from pitboard.tui.dialogs.fields import labelled
 from pitboard.tui.look import LOOK
@@ -54,7 +54,7 @@ class RaceForm(ActionForm):
         ]
         presets = {
             f"preset {name}": {**start, **preset}
-            for name, preset in selection.cockpit.config.presets.items()
+            for name, preset in presets_now(selection.cockpit).items()
             if action is LAUNCH and preset.get("drfc")
         }
         starts = {"blank": start, **presets} if presets else {"": start}
@@ -86,7 +86,7 @@ class RaceForm(ActionForm):
             if (after := edit_text(self.app, name, before)) != before:
                 self._edits[name] = after
         except Problem as problem:
-            self.note.show(problem_lines(problem))
+            self.note.show(problem_lines(self._field_names().problem(problem)))
         else:
             self._replan()
 

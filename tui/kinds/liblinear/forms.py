@@ -10,7 +10,7 @@ from pitboard.backends.all_actions import INCREMENT, LAUNCH, PREPARE
 from pitboard.backends.model import liblinear_options as given
 from pitboard.backends.model.host import LOCAL
 from pitboard.backends.model.option import LAUNCH_OPTIONS, NAME, Option
-from pitboard.tui.dialogs.action_form import ActionForm
+from pitboard.tui.dialogs.action_form import ActionForm, presets_now
 from pitboard.tui.selection import ScreenSelection
 from pitboard.tui.widgets.outside_text import line_of
 from pitboard.tui.widgets.picker import Picker
@@ -80,7 +80,7 @@ class LiblinearLaunchForm(SolverForm):
         starts: dict[str, Values] = {"blank": {"host": groups[0]}}
         if job and job.liblinear:
             starts[f"copy of {job.name}"] = selection.cockpit.values_to_copy(job)
-        for name, preset in selection.cockpit.config.presets.items():
+        for name, preset in presets_now(selection.cockpit).items():
             if preset.get("liblinear"):
                 starts[f"preset {name}"] = {"host": groups[0], **preset}
         options = [HOSTS, *OWN[:6], USUAL["cwd"], replace(NAME, help="by default the data's, with a number")]
