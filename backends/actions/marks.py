@@ -64,7 +64,7 @@ async def run_mark(context: ActionContext, plan: Plan) -> Outcome:
 
 STAR = Action(
     name="star",
-    key="*",
+    key="F",
     title="Star",
     help="star jobs, to find them again",
     example="pitboard star seg-2",

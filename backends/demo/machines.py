@@ -8,6 +8,7 @@ from pitboard.backends.agent.protocol.host import GpuReading, GpuSample, GpuUser
 from pitboard.backends.agent.protocol.kinds import PaceReading
 from pitboard.backends.agent.protocol.record import JobView, Listed, Marks, Stored
 from pitboard.backends.agent.queue import waiting
+from pitboard.backends.agent.shared.endings import Why
 from pitboard.backends.agent.shared.refusal import Refusal
 from pitboard.backends.agent.shared.typed import pick
 from pitboard.backends.agent.telemetry.gpus import Gpus
@@ -175,7 +176,7 @@ class Machine:
             "move": run.move,
             "state": run.state,
             "note": run.note,
-            "why": None,
+            "why": Why.CONTINUED if (run.note or "").startswith("continued as") else None,
             "exit_code": run.exit_code,
             "alive": run.alive,
             "supervised": run.alive,

@@ -26,6 +26,15 @@ def how_to_compare() -> str:
     return f"Select a sweep in the Jobs view, or mark jobs with {key_now('Space')}, and they are ranked here."
 
 
+def _column(title: str, differs: bool) -> Column:
+    if differs:
+        return Column(title, VALUE, widest=24, least=10, keeps_end=True)
+    if title == "job":
+        return Column("JOB", widest=36, least=16, keeps_end=True)
+    least = 13 if title.startswith("best ") else None
+    return Column(title.upper(), NEEDS.get(title, 0), right=title != "state", least=least)
+
+
 class Contender(NamedTuple):
     key: Hashable
     place: int  # among the chains
@@ -95,14 +104,7 @@ class ComparePane(JobTable[Contender]):
         if result.target is not None and self._charted != self.target:
             self._charted = self.target
             self._metrics.select(result.metric)
-        self.columns = [
-            Column(title, VALUE, widest=24, least=10, keeps_end=True)
-            if title in values
-            else Column(
-                title.upper(), NEEDS.get(title, 0), title not in ("job", "state"), 36, title == "job", 14
-            )
-            for title in self._cells
-        ]
+        self.columns = [_column(title, title in values) for title in self._cells]
         self._caption()
         jobs = [chain.legs[-1].job for chain in chains]
         rows = [

@@ -41,7 +41,7 @@ class JobTable(Table[T]):
             "space", "mark", "Mark", tooltip="To compare, or to kill, pull, prune, remove or star together"
         ),
         Binding("a", "mark_rest", "Mark rest", show=False, tooltip="This row and all below it"),
-        Binding("escape", "clear", "Clear filter", tooltip="And then the marks"),
+        Binding("escape", "clear", "Clear filter", tooltip="With no filter, it clears the marks"),
     ]
     now = 0.0
 

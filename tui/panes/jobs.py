@@ -195,6 +195,8 @@ class JobsPane(JobTable[JobRow]):
             if not query and self._key in self.rows:  # What was found stays selected.
                 self._to_reveal = self._key
             self._query, self._folded = query, set()
+            if not query:
+                self.forget_widths()
         if self._to_reveal in self.rows:
             key, self._to_reveal = self._to_reveal, None
             while around := self._around.get(key):
@@ -217,7 +219,7 @@ class JobsPane(JobTable[JobRow]):
         if row and not row.sweep and row.job.comment:
             return self.note_on_border(row.job)
         if row and row.inside and not self._is_unfolded(row):
-            return [f"{key_now('→')} unfolds" + f" · {key_now('6')} ranks" * bool(row.sweep)]
+            return [f"{key_now('→')} unfolds" + f" · press {key_now('6')} to rank" * bool(row.sweep)]
         return [f"{key_now('/')} filters · {key_now('Space')} marks"] * (
             bool(row) and not (self._wide or self._query)
         )
@@ -243,6 +245,7 @@ class JobsPane(JobTable[JobRow]):
             turned = self._folded if self._query else self._unfolded
             turned.add(row.id) if shut == bool(self._query) else turned.discard(row.id)
         self._key = row.id
+        self.forget_widths()
         self.prompt_changed()
 
     async def action_open(self) -> None:
@@ -251,14 +254,22 @@ class JobsPane(JobTable[JobRow]):
         else:
             await self.app.run_action("tab('jobs')")
 
+    def _short_name(self, row: JobRow) -> str:
+        """Where room is scarce, the sweep's row above has said the start of a long one."""
+        name, sweep = row.job.name, row.job.sweep
+        is_cut = row.depth and len(name) > 14 and not self._wide
+        return name.removeprefix(f"{sweep.name}-") if sweep and is_cut else name
+
     def row_of(self, row: JobRow) -> TableRow:
-        job, indent, fold = row.job, " " * row.depth, "▾" if self._is_unfolded(row) else "▸"
+        job, indent, fold = row.job, "  " * row.depth, "▾" if self._is_unfolded(row) else "▸"
         if row.sweep:
             name = ink(f"{fold} ", LOOK.accent) + ink(row.sweep.name, LOOK.strong)
             stars = ink(" ★" * any(each.starred for each in row.runs), LOOK.warning)
-            return sweep_row(row, name + stars, self.leader_of(row), self._wide)
+            return sweep_row(row, name + stars, self.leader_of(row), self.now, self._wide)
         symbol, style = state_look(job)
-        name = ink(f"{indent}{symbol} ", style) + ink(job.name, LOOK.text if job.over else LOOK.strong)
+        name = ink(f"{indent}{symbol} ", style) + ink(
+            self._short_name(row), LOOK.text if job.over else LOOK.strong
+        )
         name += signs_of(job) + ink(f" {fold}{len(row.inside)}" * bool(row.inside), LOOK.accent)
         drawn = self._job_row(job, name)
         if drawn.remark:

@@ -41,7 +41,8 @@ class MetricsPane(Table[str], can_focus=False):
     def update(self, chains: Sequence[Chain], current: int | None) -> None:
         """The figures are those of the chain in the `current` place."""
         self._chains, self._current = chains, chains[current] if chains and current is not None else None
-        self.caption(f"Metrics · {self._current.name}" if self._current and chains[1:] else "Metrics")
+        is_named = chains[1:] and self.size.width >= 30
+        self.caption(f"Metrics · {self._current.name}" if self._current and is_named else "Metrics")
         self.show(metrics_of(chains), "None yet.")
 
     def offer(self, chains: Sequence[Chain]) -> None:

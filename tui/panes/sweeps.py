@@ -94,7 +94,7 @@ def _state(runs: Sequence[Job]) -> Strip:
     return ink(f"{counts[state]} {state}", style) + ink(f" ✗{wrong}" * bool(wrong), LOOK.danger)
 
 
-def sweep_row(row: JobRow, name: Strip, leader: Leader | None, wide: bool) -> TableRow:
+def sweep_row(row: JobRow, name: Strip, leader: Leader | None, now: float, wide: bool) -> TableRow:
     runs = row.runs
     hosts = list(dict.fromkeys(host for job in runs for host in job.hosts))
     remark = ink(f"{sum(job.over for job in runs)}/{len(runs)} done")
@@ -103,14 +103,17 @@ def sweep_row(row: JobRow, name: Strip, leader: Leader | None, wide: bool) -> Ta
         which = f"{best.name}  {values_text(best)}" if wide else values_text(best) or best.name
         remark = line_of(remark, "  best ", ink(score, LOOK.good), " ", ink(which))
     host = ink(f"{len(hosts)} hosts" if hosts[1:] else hosts[0])
-    return TableRow({"JOB": name, "STATE": _state(runs), "HOST": host}, [remark])
+    began = min((each.job.started for each in row.walk() if each.job.started), default=None)
+    ended = max((job.ended or 0) if job.over else now for job in runs)
+    time = ink(units.duration(began and ended - began))
+    return TableRow({"JOB": name, "STATE": _state(runs), "HOST": host, "TIME": time}, [remark])
 
 
 def sweep_lines(row: JobRow, leader: Leader | None) -> Iterator[Strip]:
     runs = row.runs
     counts = Counter(job.state for job in runs)
     states = ", ".join(f"{counts[state]} {state}" for state in STATES if counts[state])
-    yield field("Runs", line_of(ink(states), f" · {key_now('→')} unfolds, {key_now('6')} ranks"))
+    yield field("Runs", line_of(ink(states), f" · {key_now('→')} unfolds; press {key_now('6')} to rank them"))
     if leader and (best := next((job for job in runs if job.id == leader.job_id), None)):
         yield field("Best", f"{best.name}, with {leader.metric} {units.number(leader.score)}")
     values: dict[str, dict[str, None]] = {}

@@ -76,6 +76,7 @@ class TitleBar(Bar):
         key = key_now(str(number))
         key = "" if " " in key else key  # It has been taken away.
         if title == self._current:
+            title = shown if shown == SHORT_TITLES.get(title) else title
             name = ink(
                 f"{pad}{key} {title}{pad}" if key else f"{pad}{title}{pad}", LOOK.strong + LOOK.selection
             )

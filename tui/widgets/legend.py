@@ -52,7 +52,10 @@ def _briefer(entries: list[LegendEntry], keep_values: bool) -> Iterator[list[Leg
     if not keep_values:
         entries = [e if e.swatch == LEVEL else e._replace(value="") for e in entries]
     for longest in (60, 24, 16, 12, 9, 6, 4, *((0,) if keep_values else ())):
-        yield [entry._replace(label=shorten(entry.label, longest)) for entry in entries]
+        cut = [entry._replace(label=shorten(entry.label, longest)) for entry in entries]
+        if not keep_values and len({each.label for each in cut}) < len({each.label for each in entries}):
+            return  # A few names that can be told apart say more.
+        yield cut
 
 
 def _item(entry: LegendEntry) -> list[Segment]:

@@ -51,7 +51,7 @@ def _cut_in_middle(cell: Strip, room: int) -> Strip:
     """A name before a figure gives way to it, as in `mean_dice 0.76`."""
     word = cell_len(cell.text.rpartition(" ")[2])
     tail = word + 1 if 1 < word <= room and cell.text[0].isalnum() else max(0, room - 4)
-    if room - tail < 3:
+    if room - tail < 4:
         return cell.crop(cell.cell_length - word) if word <= room else clip(cell, room)
     return clip(cell, room - tail) + cell.crop(cell.cell_length - tail)
 
@@ -271,7 +271,7 @@ class Table(Prompting, Generic[T]):
             [self._prompt.draw(width)] if self._prompt else [clip(self.banner, width)] if self.banner else []
         )
         room = height - len(foot)
-        fewest = 1 if self.always_titled else 5 if width < WIDE else 3
+        fewest = 2 if self.always_titled else 5 if width < WIDE else 3
         self._header_rows = int(room > min(len(self.items), fewest))
         room -= self._header_rows
         self._top = max(0, min(self._top, self._index, len(self.items) - room), self._index - room + 1)
