@@ -69,8 +69,9 @@ def sweeps(stage):
         with stage.cockpit(env) as terminal:
             terminal.wait_for("sweep0")
             terminal.send("2")
-            terminal.wait_for(re.compile(r"sweep15 .* best loss"), timeout=120)
-            until_quiet(terminal, 1)
+            for key, sweep in ("G", SWEEPS - 1), ("g", 0):  # Every log has then been read once.
+                terminal.wait_for(re.compile(f"▌▸ sweep{sweep} .* best loss"), since=terminal.send(key))
+                until_quiet(terminal, 1)
             moving, filtering = p95(_moving(terminal)), p95(_filtering(terminal))
     for key, ours in ("moving", moving), ("filtering", filtering):
         work = f"Key p95 with {SWEEPS * RUNS} jobs in {SWEEPS} sweeps, {key}"

@@ -80,6 +80,7 @@ class Frame(PaneErrors, Painter, Appearance, Remapping, WorkKey, OrderedKeys):
         self.curves = CurvesPane(self.metrics, self.gpu_use)
         self.log_pane, self.details = LogPane(id="log"), JobDetailsPane(id="job")
         self._updated_at, self._news = 0.0, asyncio.Event()
+        self._moved = False  # since the panes were last updated
 
     def refresh_css(self, animate: bool = True) -> None:
         """Skips the first theme, or the stylesheet would be parsed twice before the first frame."""
@@ -124,7 +125,7 @@ class Frame(PaneErrors, Painter, Appearance, Remapping, WorkKey, OrderedKeys):
         self.cockpit.on_notice = lambda notice: None
 
     def update_panes(self) -> None:
-        self._updated_at = time.monotonic()
+        self._updated_at, self._moved = time.monotonic(), False
         self._news.clear()
         if self.is_running and self.board.is_attached:
             self.show_panes()
@@ -151,7 +152,19 @@ class Frame(PaneErrors, Painter, Appearance, Remapping, WorkKey, OrderedKeys):
         self.call_later(self.update_panes)
 
     def on_table_moved(self) -> None:
-        self.update_panes()
+        """The cursor is painted first. The other panes catch up once, however many keys have come."""
+        if not self._moved:
+            self._moved = True
+            self.call_after_refresh(self._catch_up_with_cursor)
+
+    def _catch_up_with_cursor(self) -> None:
+        if self._moved:
+            self.update_panes()
+
+    async def run_action(self, action: Any, default_namespace: Any = None, namespaces: Any = None) -> bool:
+        if not str(action).startswith("move("):  # It may read a pane.
+            self._catch_up_with_cursor()
+        return await super().run_action(action, default_namespace, namespaces)
 
     # Keys
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.sweep import Sweep
@@ -16,10 +17,15 @@ class JobRow:
     sweep: Sweep | None = None  # if the row is a whole sweep
     depth: int = 0
 
-    @property
+    @cached_property
     def runs(self) -> list[Job]:
         """The latest job of each chain that the row stands for."""
         return [each.job for each in self.inside] if self.sweep else [self.job]
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        """With all that they continue."""
+        return [each.job for each in self.walk() if not each.sweep]
 
     def walk(self) -> Iterator["JobRow"]:
         yield self

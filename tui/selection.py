@@ -58,7 +58,7 @@ class ScreenSelection:
         if action.several and self.marked:
             return self.marked
         if action.several and self.sweep and action is REMOVE_JOBS:  # Nothing of it is to be left.
-            return [each.job for run in self.sweep.inside for each in run.walk()]
+            return self.sweep.jobs
         return self.sweep.runs if action.several and self.sweep else [self.job] if self.job else []
 
     def _objection_to_jobs(self, action: Action) -> Problem | None:

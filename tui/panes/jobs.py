@@ -29,6 +29,7 @@ from pitboard.tui.widgets.sparkline import sparkline
 from pitboard.tui.widgets.table import Column, TableRow
 
 SPARK_POINTS = 400
+MOST_KEPT = 100  # rows
 
 
 def state_look(job: Job) -> tuple[str, Style]:
@@ -131,11 +132,14 @@ class JobsPane(JobTable[JobRow]):
         self._unfolded: set[Hashable] = set()
         self._folded: set[Hashable] = set()  # among what a filter has found, where all starts unfolded
         self._query, self._wide = "", True
-        self._found: tuple[object, Sequence[JobRow], int] = None, (), 0
+        self._found: tuple[Sequence[Job], Sequence[JobRow]] = (), ()
+        self._asked: object = None
         self._to_reveal: Hashable = None
+        self._made: dict[str, tuple[object, Run | None, TableRow]] = {}
+        self._leading: dict[JobRow, Leader | None] = {}  # in this snapshot
 
     def update(self, snapshot: Snapshot) -> None:
-        self._snapshot, self.now = snapshot, snapshot.now
+        self._snapshot, self.now, self._leading = snapshot, snapshot.now, {}
         if snapshot.jobs != self._jobs:
             self._jobs, self._outermost = snapshot.jobs, rows_of(snapshot.jobs)
             self.rows = {each.id: each for row in self._outermost for each in row.walk()}
@@ -159,7 +163,9 @@ class JobsPane(JobTable[JobRow]):
         super().select(key)
 
     def leader_of(self, row: JobRow) -> Leader | None:
-        return self.leaders.of(row, self._snapshot) if row.sweep and self._snapshot else None
+        if row.sweep and self._snapshot and row not in self._leading:
+            self._leading[row] = self.leaders.of(row, self._snapshot)
+        return self._leading.get(row)
 
     @property
     def job(self) -> Job | None:
@@ -174,7 +180,7 @@ class JobsPane(JobTable[JobRow]):
             if not row.sweep:
                 yield row.id
             elif not self.leaders.is_final(row):
-                yield from (each.id for run in row.inside for each in run.walk())
+                yield from (job.id for job in row.jobs)
 
     @property
     def wanted_height(self) -> int:
@@ -188,6 +194,14 @@ class JobsPane(JobTable[JobRow]):
             yield row
             if row.inside and self._is_unfolded(row):
                 yield from self._flat(row.inside)
+
+    def _matching(self, query: str) -> tuple[int, Sequence[JobRow]]:
+        """The rows stay the same objects while the same jobs match, so that they are not made again."""
+        if self._asked != (asked := (query, self._outermost, self.now // 60)) or not self._found[0]:
+            self._asked, found = asked, list(filter(self.job_test(query), self._jobs))
+            if found != self._found[0]:
+                self._found = found, self._outermost if len(found) == len(self._jobs) else rows_of(found)
+        return len(self._found[0]), self._found[1]
 
     def arranged(self, rows: Sequence[JobRow], query: str) -> tuple[Sequence[JobRow], str]:
         """Under a filter a sweep holds only the runs that match, and its keys act only on those."""
@@ -203,10 +217,7 @@ class JobsPane(JobTable[JobRow]):
                 self._unfolded.add(key := around.id)
         count = len(self._jobs)
         if query:
-            found = list(filter(self.job_test(query), self._jobs))
-            if found != self._found[0]:
-                self._found = found, rows if len(found) == count else rows_of(found), len(found)
-            _, rows, count = self._found
+            count, rows = self._matching(query)
         shown = list(self._flat(rows))
         if self._key in self._around and not query:  # It has been folded away, as by joining a chain.
             keys = {row.id for row in shown}
@@ -261,6 +272,18 @@ class JobsPane(JobTable[JobRow]):
         return name.removeprefix(f"{sweep.name}-") if sweep and is_cut else name
 
     def row_of(self, row: JobRow) -> TableRow:
+        """Made once for each snapshot, and an ended job's only when its log has been read further."""
+        assert self._snapshot
+        run, leader = self._snapshot.runs.get(row.id), self.leader_of(row)
+        now = None if all(job.over for job in row.runs) else self.now
+        look = row, leader, now, self._is_unfolded(row), self._wide, LOOK.version
+        if not (made := self._made.get(row.id)) or made[0] != look or made[1] is not run:
+            if len(self._made) > MOST_KEPT:  # They hold on to their runs.
+                del self._made[next(iter(self._made))]
+            made = self._made[row.id] = look, run, self._new_row(row)
+        return made[2]
+
+    def _new_row(self, row: JobRow) -> TableRow:
         job, indent, fold = row.job, "  " * row.depth, "▾" if self._is_unfolded(row) else "▸"
         if row.sweep:
             name = ink(f"{fold} ", LOOK.accent) + ink(row.sweep.name, LOOK.strong)

@@ -50,22 +50,23 @@ class Leaders:
         self._judged: dict[str, _Judged] = {}
 
     def _asked(self, row: JobRow) -> object:
-        return self.window, [(each.id, each.job.log_size, each.job.state) for each in row.walk()]
+        return self.window, row.jobs
 
     def is_final(self, row: JobRow) -> bool:
         return bool((known := self._judged.get(row.id)) and known.final and known.asked == self._asked(row))
 
     def of(self, row: JobRow, snapshot: Snapshot) -> Leader | None:
-        jobs = [each.job for run in row.inside for each in run.walk()]
+        jobs = row.jobs
         runs = [snapshot.runs.get(job.id, UNREAD) for job in jobs]
         known, asked, ids = self._judged.get(row.id), self._asked(row), list(map(id, runs))
+        if known and known.asked == asked and known.runs == ids:
+            return known.leader
         final = all(map(_is_read, jobs, runs))
-        if known and known.asked == asked and (known.runs == ids or (known.final and not final)):
-            if known.runs != ids:
-                self._judged[row.id] = known._replace(runs=[], digests=None)
+        if known and known.asked == asked and known.final and not final:  # Some have been let go.
+            self._judged[row.id] = known._replace(runs=[], digests=None)
             return known.leader
         chains = [
-            Chain(tuple(Leg("", snapshot.runs.get(each.id, UNREAD)) for each in [*run.walk()][::-1]))
+            Chain(tuple(Leg("", snapshot.runs.get(job.id, UNREAD)) for job in reversed(run.jobs)))
             for run in row.inside
         ]
         ranked = standings(chains, metric := usual_metric(chains), self.window)
@@ -103,7 +104,7 @@ def sweep_row(row: JobRow, name: Strip, leader: Leader | None, now: float, wide:
         which = f"{best.name}  {values_text(best)}" if wide else values_text(best) or best.name
         remark = line_of(remark, "  best ", ink(score, LOOK.good), " ", ink(which))
     host = ink(f"{len(hosts)} hosts" if hosts[1:] else hosts[0])
-    began = min((each.job.started for each in row.walk() if each.job.started), default=None)
+    began = min((job.started for job in row.jobs if job.started), default=None)
     ended = max((job.ended or 0) if job.over else now for job in runs)
     time = ink(units.duration(began and ended - began))
     return TableRow({"JOB": name, "STATE": _state(runs), "HOST": host, "TIME": time}, [remark])

@@ -39,7 +39,7 @@ class Column:
     least: int | None = None  # It is squeezed this far before it, or one needed more, is dropped.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TableRow:
     cells: Mapping[str, Strip]  # by column title
     # What follows the last cell, to the end of the line. Later parts go if there is no room for them.
@@ -91,6 +91,7 @@ class Table(Prompting, Generic[T]):
         self._index = self._top = self._header_rows = 0
         self._filter = self._placeholder = ""
         self._widths: dict[str, int] = {}
+        self._lines: tuple[object, dict[TableRow, Strip]] = None, {}  # as last drawn, and for what columns
         self._squeezed: dict[str, int] = {}
         self.no_match = NO_MATCH
         self._spare = 0  # room that no column needs, which a clipped one may take
@@ -153,7 +154,8 @@ class Table(Prompting, Generic[T]):
         self._index = keys.index(self._key) if self._key in keys else max(0, min(self._index, len(keys) - 1))
         hidden = len(keys) > self.size.height - self._header_rows - (self.banner is not None) > 0
         place = f"{self._index + 1} of {len(keys)}" if hidden else ""
-        place = f"filter: {query} · {passed}" if query else place
+        if query:  # A change of the border repaints the whole pane, so it does not echo what is being typed.
+            place = passed if self._prompt else f"filter: {query} · {passed}"
         order = (
             f"by {self._sorted_by.lower()} {self._arrow}" if self._sorted_by else "reversed" * self._reversed
         )
@@ -197,7 +199,8 @@ class Table(Prompting, Generic[T]):
         # Widths only grow, so that columns do not jitter as readings change or rows scroll.
         for row in rows:
             for title, cell in row.cells.items():
-                self._widths[title] = max(self._widths.get(title, len(title)), cell.cell_length)
+                if cell.cell_length > self._widths.get(title, -1):
+                    self._widths[title] = max(len(title), cell.cell_length)
         known = [column for column in self.columns if column.title in self._widths]
         before_remark = {title for row in rows if row.remark for title in row.cells}
         self._spare, self._squeezed = 0, {}
@@ -282,11 +285,15 @@ class Table(Prompting, Generic[T]):
             ends = itertools.accumulate(self._width(column) + GAP for column in columns)
             self._ends = [(end, column.title) for end, column in zip(ends, columns, strict=True)]
             lines = [self._header(columns, width)] * self._header_rows
+            shape, drawn = (self._ends, width, self.stale, LOOK.version), self._lines[1]
+            drawn = drawn if shape == self._lines[0] else {}
+            drawn = {row: drawn.get(row) or self._line(row, columns, width - 1) for row in rows}
+            self._lines = shape, drawn
             for index, (item, row) in enumerate(zip(items, rows, strict=True), self._top):
                 chosen = index == self._index
                 sign = "✚" if self.is_marked(item) else "▌" if chosen else " "
                 style = LOOK.accent + Style(reverse=True) if chosen and sign == "✚" else LOOK.accent
-                line = ink(sign, style) + self._line(row, columns, width - 1)
+                line = ink(sign, style) + drawn[row]
                 if chosen and (self.has_focus or not self.can_focus):
                     line = line.adjust_cell_length(width).apply_style(LOOK.selection)
                 lines.append(line)
