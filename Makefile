@@ -36,7 +36,7 @@ test-guest: .venv/.dev
 test-ray1: .venv/.dev ray1
 	PITBOARD_NO_SKIPS=1 $(BIN)/pytest -n 2 tests/ray1 $(ARGS)
 
-# Both are drawn from the demo, with its clock stopped. See docs/demo.md.
+# Both are drawn from the demo, with its clock stopped. See docs/contributing/development.md.
 snapshots: .venv/.dev
 	PITBOARD_UPDATE_SNAPSHOTS=1 $(BIN)/pytest -q tests/demo/test_snapshots.py
 

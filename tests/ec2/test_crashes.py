@@ -111,7 +111,7 @@ async def test_the_policy_in_the_docs_is_the_calls_made(cloud, user):
     await user.do("down", "racer", snapshot=True)
     await user.do("clear-leftovers")
 
-    text = (needs.REPOSITORY / "docs/spot.md").read_text()
+    text = (needs.REPOSITORY / "docs/reference/ec2.md").read_text().partition("## Permissions to rent")[2]
     statements = json.loads(re.search(r"```json\n(.*?)```", text, re.S)[1])["Statement"]
     allowed = {action for each in statements for action in each["Action"]}
     # AWS itself checks the iam and kms actions during RunInstances, and anyone may call sts.

@@ -8,7 +8,7 @@ from pitboard.backends.ec2.api.login_names import login_for
 from pitboard.backends.model.price import DAY, HOUR
 from tests.doubles.ec2 import iso
 
-MANUAL = Path(__file__).parents[2] / "docs" / "aws.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/ec2.md"
 
 
 def record(id, launched, state="running", **more):

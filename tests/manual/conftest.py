@@ -69,14 +69,15 @@ def follow(examples, run, monkeypatch):
     """Types a page's sh blocks as a reader would, who answers yes. Gives what each line printed."""
 
     def follow(page, *flags, before=lambda line: None):
-        program, printed = shlex.join([*PITBOARD, *map(str, flags)]), {}
+        printed = {}
         for line in (line for block in blocks_of(page, "sh") for line in lines_of(block)):
             before(line)
             if line.startswith("cd "):
                 monkeypatch.chdir(line.removeprefix("cd "))
             elif not line.startswith(INSTALLERS):
                 (words,) = calls_in(line)
-                typed = line.replace("pitboard", program, 1)
+                program = PITBOARD if words == ["demo"] else [*PITBOARD, *map(str, flags)]
+                typed = line.replace("pitboard", shlex.join(program), 1)
                 if word := SCREENS.get(tuple(words[:1])):
                     open_and_quit(typed, word)
                 elif line.startswith("pitboard ") and words[0] in COMMANDS:

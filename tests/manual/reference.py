@@ -1,4 +1,4 @@
-"""Writes the tables of docs/keys.md and docs/commands.md from the code: python -m tests.manual.reference"""
+"""Writes the tables of keys and commands in docs/reference/ from the code. `make manual` runs it."""
 
 import re
 
@@ -110,14 +110,18 @@ def command_sections():
             yield command.name, f"`{command.example}`\n\n{table(('Option', 'Meaning'), rows)}"
 
 
-PAGES = {"keys.md": key_sections, "commands.md": command_sections}
+PAGES = {
+    "docs/reference/screen.md": ("###", key_sections),
+    "docs/reference/commands.md": ("##", command_sections),
+}
 
 
 def page(name):
-    preface, _ = (REPOSITORY / "docs" / name).read_text(encoding="utf-8").split(MARK)
-    return preface + MARK + "".join(f"\n## {title}\n\n{body}\n" for title, body in PAGES[name]())
+    preface, _ = (REPOSITORY / name).read_text(encoding="utf-8").split(MARK)
+    level, sections = PAGES[name]
+    return preface + MARK + "".join(f"\n{level} {title}\n\n{body}\n" for title, body in sections())
 
 
 if __name__ == "__main__":
     for each in PAGES:
-        (REPOSITORY / "docs" / each).write_text(page(each), encoding="utf-8")
+        (REPOSITORY / each).write_text(page(each), encoding="utf-8")

@@ -27,19 +27,26 @@ done
 echo "$@" > best_metric_model.pth"""
 
 
-def test_the_readme(follow, ask, examples, home):
+def test_the_readme(follow, ask, marvin, examples, home):  # noqa: F811
     def be_slower_than_the_first_save(line):
-        until(lambda: " increment " not in line or any(examples.glob("tiny-out/*/ckpt_20.json")))
+        until(lambda: " increment " not in line or any(marvin.home.glob("pitboard-jobs/*/*/ckpt_20.json")))
 
-    printed = follow("README.md", before=be_slower_than_the_first_save)
-    assert (home / ".config/pitboard/config.toml").exists()
-    assert re.fullmatch(r"pitboard \d\S+\n", printed["--version"])
-    job = next(job for job in ask("jobs") if job["name"] == "fit-2")
+    project, flags = home / "my-project", ("--ssh-config", marvin.sshd.ssh_config)
+    project.mkdir()
+    (examples / "tiny_train.py").rename(project / "train.py")
+    printed = follow("README.md", *flags, before=be_slower_than_the_first_save)
+    assert "fit-1 on marvin" in "".join(printed.values())
+    job = next(job for job in ask(*flags, "jobs") if job["name"] == "fit-2")
     assert (job["state"], job["parent"], job["command"].count("9000")) == ("killed", "fit-1", 1)
-    assert "/tiny-out/fit-1/ckpt_" in job["checkpoint"]
+    assert "/tiny-out/ckpt_" in job["checkpoint"]
+    assert (project / "fit-1-results/tiny-out/ckpt_20.json").exists()
 
 
-async def test_the_readmes_first_job_by_keys(examples, monkeypatch):
+def test_the_everyday_guide(follow):
+    assert re.fullmatch(r"pitboard \d\S+\n", follow("docs/guides/everyday.md")["--version"])
+
+
+async def test_the_everyday_guides_preset_by_keys(examples, monkeypatch):
     monkeypatch.chdir(examples)
     async with cockpit_screen(size=(80, 24)) as screen:
         await screen.shows("local")
@@ -57,7 +64,7 @@ def test_the_workstation_guide(follow, marvin, examples):  # noqa: F811
     (marvin.home / ".bashrc").write_text('workon() { PATH="$HOME/$1:$PATH"; }\n')
     (marvin.home / "old").mkdir()
     (marvin.home / "old/run.log").write_text("step 1 loss=0.5\nstep 2 loss=0.4\n")
-    printed = follow("docs/workstation.md", "--ssh-config", marvin.sshd.ssh_config)
+    printed = follow("docs/guides/workstation.md", "--ssh-config", marvin.sshd.ssh_config)
     assert "Tesla T4" in printed["hosts"]
     assert re.search(r"^second .* waiting", printed["jobs"], re.M)
     pulled = examples / "fit-1-results"
@@ -77,7 +84,7 @@ def test_the_brats_guide(follow, marvin, examples):  # noqa: F811
     marvin.start_docker()
     (marvin.home / "brats").mkdir()
     (marvin.home / "brats/brats_training_ddp.py").touch()
-    printed = follow("docs/brats.md", "--ssh-config", marvin.sshd.ssh_config)
+    printed = follow("docs/guides/brats.md", "--ssh-config", marvin.sshd.ssh_config)
     (table,) = [text for line, text in printed.items() if "--table" in line]
     assert re.findall(r"^brats-(\d)gpu", table, re.M) == list("1248")
     assert "brats-8gpu,mean_dice,1," in (examples / "brats.csv").read_text()
@@ -101,7 +108,9 @@ def test_the_deepracer_guides_rentals_plan(aws, ask, examples, monkeypatch):
     monkeypatch.chdir(examples)
     aws.add_prices("g4dn.2xlarge", "us-east-1a", [(0, 0.3)])
     aws.set_on_demand("g4dn.2xlarge", 0.752)
-    lines = re.findall(r"^pitboard (up .*)", "".join(blocks_of("docs/deepracer.md", "sh")), re.M)
+    lines = re.findall(
+        r"^pitboard (up g4dn[^#\n]*)", "".join(blocks_of("docs/guides/trainers.md", "sh")), re.M
+    )
     _, whole = (ask(*line.split(), "--dry-run", "--ssh-from", "127.0.0.1/32") for line in lines)
     assert "deepracer" in " ".join(whole["steps"]).lower()
 

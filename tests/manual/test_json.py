@@ -1,4 +1,4 @@
-"""The keys in docs/json.md are those that the commands print."""
+"""The keys in docs/reference/json.md are those that the commands print."""
 
 import os
 import re
@@ -15,7 +15,9 @@ FAILS = "print('step 1 loss=0.5'); open('ckpt_1.json', 'w').write('{}'); raise V
 def documented():
     keys = {}
     for item, cell in re.findall(
-        r"^\| ([^|]+) \| (.*`.*) \|$", text_of("docs/json.md").split("## Keys")[1], re.M
+        r"^\| ([^|]+) \| (.*`.*) \|$",
+        text_of("docs/reference/json.md").split("## Keys")[1].split("\n## ")[0],
+        re.M,
     ):
         keys.setdefault(item.partition(",")[0], set()).update(re.findall(r"`(\w+)`", cell))
     return keys

@@ -20,13 +20,13 @@ from tests.manual import reference
 from tests.manual.pages import PAGES, blocks_of, calls_in, lines_of, prose_of, text_of
 from tests.needs import REPOSITORY
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 LINK = re.compile(r"\]\(([^)\s]+)\)")
 
 
 @pytest.mark.parametrize("name", reference.PAGES)
 def test_the_generated_pages_are_current(name):
-    assert text_of(f"docs/{name}") == reference.page(name), "run `make manual`"
+    assert text_of(name) == reference.page(name), "run `make manual`"
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -81,7 +81,7 @@ def test_every_toml_block_loads(page, home):
 
 
 def test_the_config_page_has_every_section_and_key():
-    shown = tomllib.loads("\n".join(blocks_of("docs/config.md", "toml")))
+    shown = tomllib.loads("\n".join(blocks_of("docs/reference/config.md", "toml")))
     assert set(shown) == set(config.SECTIONS)
     assert {key for host in shown["hosts"].values() for key in host} == set(config.HOST_KEYS)
     known = {
@@ -91,7 +91,7 @@ def test_the_config_page_has_every_section_and_key():
         "keep": config.KEEP_KEYS,
     }
     assert {name: set(shown[name]) for name in known} == {name: set(keys) for name, keys in known.items()}
-    assert not [key for key in config.ALERT_KEYS if f"`{key}`" not in text_of("docs/alerts.md")]
+    assert not [key for key in config.ALERT_KEYS if f"`{key}`" not in text_of("docs/reference/alerts.md")]
 
 
 def anchors_of(page):
@@ -99,7 +99,7 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", LINK.sub("", title)).lower().replace(" ", "-") for title in titles}
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, REPOSITORY / "CHANGELOG.md"], ids=lambda page: page.stem)
 def test_every_link_and_anchor_leads_somewhere(page):
     for link in LINK.findall(prose_of(page)):
         if not link.startswith("https://"):
@@ -109,18 +109,19 @@ def test_every_link_and_anchor_leads_somewhere(page):
             assert not anchor or anchor in anchors_of(target), link
 
 
-def test_the_readme_links_every_page():
-    linked = {REPOSITORY / link for link in LINK.findall(text_of(PAGES[0]))}
-    assert not [page.name for page in PAGES[1:] if page not in linked]
+def test_the_index_links_every_page():
+    index = REPOSITORY / "docs/README.md"
+    linked = {(index.parent / link.partition("#")[0]).resolve() for link in LINK.findall(text_of(index))}
+    assert {page.resolve() for page in PAGES if page != index} <= linked
 
 
 def test_the_example_format_works_and_the_hooks_exist(monkeypatch):
     made = {}
-    exec(blocks_of("docs/extending.md", "python")[0], made)
+    exec(blocks_of("docs/contributing/development.md", "python")[0], made)
     monkeypatch.setattr(reader, "discover", lambda: (made["Annealer"], *discover()))
     energy = read(b"sweep 1/9 E=-3.5\nsweep 2/9 E=-4.25\n").series["energy"]
     assert (energy.points, energy.best) == (2, -4.25)
-    rows = re.findall(r"^\| `(\w+)` \| (.*?) \|", prose_of("docs/extending.md"), re.M)
+    rows = re.findall(r"^\| `(\w+)` \| (.*?) \|", prose_of("docs/contributing/development.md"), re.M)
     assert len(rows) > 5
     for base, hooks in rows:
         for hook in re.findall(r"`(\w+)`", hooks):

@@ -24,7 +24,7 @@ time.sleep(1000)
 
 @pytest.fixture
 def extended_agent(tmp_path, monkeypatch):
-    _, source, line = blocks_of("docs/extending.md", "python")
+    _, source, line = blocks_of("docs/contributing/development.md", "python")
     agent = shutil.copytree(bundle.AGENT, tmp_path / "agent")
     (agent / "trainers/fairseq.py").write_text(source)
     registry = agent / "registry.py"
