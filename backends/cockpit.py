@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from pitboard.backends import paths
+from pitboard.backends import paths, recent_launches
 from pitboard.backends.actions import diff, saves
 from pitboard.backends.actions.action import Action, ActionContext, Outcome, Values
 from pitboard.backends.actions.launch import LAUNCH
@@ -60,6 +60,7 @@ from pitboard.backends.model.process import ProcessList
 from pitboard.backends.model.reading import Reading
 from pitboard.backends.model.saves import Checkpoints, DiskUse
 from pitboard.backends.model.snapshot import Snapshot
+from pitboard.backends.recent_launches import Recent
 from pitboard.backends.worker import Worker
 
 __all__ = ["READ_ONLY", "Cockpit", "OpenPath"]
@@ -483,6 +484,16 @@ class Cockpit:
     async def job_or_path(self, wanted: str, hosts: Sequence[str]) -> Values:
         """The values for an action whose subject is a job, or else a path on a host."""
         return await subject_values(wanted, hosts, self.find_jobs)
+
+    def recent_launches(self) -> tuple[list[Recent], list[Recent]]:
+        """Those that were typed in the current folder, and the others."""
+        return recent_launches.recall()
+
+    def note_launch(self, values: Values) -> None:
+        recent_launches.note_launch(values)
+
+    def note_copy(self, host: str, folder: str) -> None:
+        recent_launches.note_copy(host, folder)
 
     def read_presets(self) -> None:
         """Again, since an editor or another cockpit may have changed them."""

@@ -61,7 +61,9 @@ def _store(recent: Recent) -> None:
     place = recent.folder, recent.values.get("host")
     others = [each for each in _stored() if (each.folder, each.values.get("host")) != place]
     with contextlib.suppress(OSError):  # The work is done, and a full disk must not make it look failed.
-        paths.replace_file(_file(), json.dumps([each._asdict() for each in [recent, *others][:KEPT]]).encode())
+        paths.replace_file(
+            _file(), json.dumps([each._asdict() for each in [recent, *others][:KEPT]]).encode()
+        )
 
 
 def note_launch(values: Mapping[str, Any]) -> None:

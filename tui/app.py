@@ -226,7 +226,9 @@ class CockpitApp(Frame):
         return [*super().get_system_commands(screen), *keyless_commands(self)]
 
     def action_tab(self, view: str) -> None:
-        if (kind := self.kind_views.get(view)) and not (self.jobs.selected and kind.is_for(self.jobs.selected)):
+        if (kind := self.kind_views.get(view)) and not (
+            self.jobs.selected and kind.is_for(self.jobs.selected)
+        ):
             for job in [each for each in self.snapshot.jobs if kind.is_for(each)][:1]:
                 self.jobs.select(job.id)
         self.home_view = view

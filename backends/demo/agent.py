@@ -209,7 +209,14 @@ class SimulatedAgent:
         ]
         files.append({"path": f"{run.name}.log", "source": "log", "stamp": [len(run.files["log"]), 0]})
         marks = [""] * len(files)
-        return {"name": first.name, "chain": first.id, "files": files, "marks": marks, "gaps": [], "remarks": []}
+        return {
+            "name": first.name,
+            "chain": first.id,
+            "files": files,
+            "marks": marks,
+            "gaps": [],
+            "remarks": [],
+        }
 
     def disk_use(self, request: JobRef) -> storage.DiskUse:
         saved = SAVE_SIZE * len(self.saves(request)["saves"])

@@ -189,6 +189,8 @@ class Machine:
             "pace": self.pace(run, now) if running else None,
             "alerts": {"watching": running, "raised": run.alerts, "webhook": False},
         }
+        if record["sweep"]:
+            view["code"] = {"commit": hex_id(12, "commit"), "dirty": False, "digest": hex_id(12, "digest")}
         if group := record["group"]:
             ending, slots = {"succeeded": "done", "killed": "killed"}.get(run.state), len(run.cards) or 1
             view["group"] = {**group, "index": index, "slots": slots, "supervised": running, "ending": ending}

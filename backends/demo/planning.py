@@ -95,7 +95,10 @@ def plan_stop(machine: Machine, run: SimulatedRun, now: float) -> StopPlan:
 
 def _from_checkpoint(run: SimulatedRun, request: Increment) -> tuple[Launch, int]:
     """What resumes it, and the number of the checkpoint."""
-    record, numbers = run.record, [*filter(None, [run.resumed_at]), *(each for each in run.saved[-5:] if each not in run.pruned)]
+    record, numbers = (
+        run.record,
+        [*filter(None, [run.resumed_at]), *(each for each in run.saved[-5:] if each not in run.pruned)],
+    )
     pattern, template = (
         ("", "") if record["drfc"] else succession.resume_settings(record, run.secrets, request)
     )

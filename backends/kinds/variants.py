@@ -94,6 +94,11 @@ def by_name(values: JobInputs) -> Mapping[str, JobInputs]:
     return {label: point.inputs for label, point in _points(values).items()}
 
 
+def secret_axes(values: JobInputs) -> set[str]:
+    """The names in --each whose values are secrets."""
+    return {key for point in _points(values).values() for key, value in point.shown.items() if value == MASK}
+
+
 def each_of(values: JobInputs) -> list[JobInputs]:
     return list(by_name(values).values())
 
@@ -160,8 +165,8 @@ def _steps(plans: list[Plan]) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def _command_line(action: Action, values: JobInputs, points: Mapping[str, grid.Point]) -> str:
-    hidden = {key for point in points.values() for key, value in point.shown.items() if value == MASK}
+def _command_line(action: Action, values: JobInputs) -> str:
+    hidden = secret_axes(values)
     given: dict[str, Any] = _overrides(values) if values.get("variants") else dict(values)
     given["each"] = {key: MASK if key in hidden else text for key, text in (given.get("each") or {}).items()}
     given["command"] = [*(given.get("command") or ()), *given.get("args", ())]
@@ -204,7 +209,7 @@ async def plan(action: Action, context: ActionContext, values: JobInputs) -> Pla
         )
     return replace(
         whole,
-        command=_command_line(action, values, points),
+        command=_command_line(action, values),
         warnings=tuple(dict.fromkeys([*placer.remarks, *(text for each in plans for text in each.warnings)])),
         kind="variants",
         request={

@@ -142,16 +142,15 @@ async def test_every_form_opens_and_those_that_ask_only_the_fleet_show_a_plan(ho
             if not action.options or action.subject == "pid" or action.name == "star":
                 continue
             app.action_tab(views.get(action.subject, "hosts"))
-            app.jobs.select(job(screen, "fast-line-1" if "drfc" in action.name else "swin-1").id)
+            app.jobs.select(job(screen, "fast-line-1" if "drfc" in action.name else "birds-lr1e-3-seed1").id)
             app.jobs.marked = []
             await screen.settled()
-            if objection := app.selection().objection(action):
-                assert action.name == "export", objection
-                continue
             app.action_act(action.name)
             await screen.shows(f"DEMO · {action.title}", action.options[0].label)
             await screen.lacks("Making the plan")
-            assert ("does not simulate" in screen.text) == (action.name not in (*SIMULATED, *PLANNED)), screen.text
+            assert ("does not simulate" in screen.text) == (action.name not in (*SIMULATED, *PLANNED)), (
+                screen.text
+            )
             await screen.press("escape")
     assert not list(home.iterdir())
 
@@ -166,7 +165,12 @@ async def test_a_sweep_is_marked_thinned_and_spread_and_a_waiting_job_moves():
         assert "Deleted" in (await act(screen, "prune", job=runs[0], jobs=runs, keep=["last"])).message
         assert len((await screen.cockpit.checkpoints(runs[-1])).each) == 1
 
-        values = {"command": ["fit", "{n}"], "each": {"n": "1,2"}, "any_host": True, "host": "marvin,atlas,juno"}
+        values = {
+            "command": ["fit", "{n}"],
+            "each": {"n": "1,2"},
+            "any_host": True,
+            "host": "marvin,atlas,juno",
+        }
         first, second = (await act(screen, "launch", **values)).compare
         assert (first.host, first.state, second.state) == ("marvin", "running", "waiting")
         elsewhere = runs if second.host != "juno" else [first]

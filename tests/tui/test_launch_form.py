@@ -14,6 +14,7 @@ from pitboard.backends.presets import save_preset
 from pitboard.tui.dialogs.field_names import FieldNames
 from pitboard.tui.dialogs.text_fields import row_starts, value_spans
 from tests.demo.stills import still
+from tests.driving import soon
 from tests.screen import cockpit_screen
 
 LONG = (
@@ -35,14 +36,18 @@ async def test_a_long_command_is_whole_and_one_value_is_a_few_keys_away():
         await screen.press("2", "L")
         field = screen.app.focused
         screen.app.post_message(events.Paste(LONG.replace(" --data", " \\\n    --data") + "\n"))
-        await screen.shows("python finetune.py", "--lr 2e-5", "optim.decay=0.01", "^r ^f", "Launch finetune-1")
+        await screen.shows(
+            "python finetune.py", "--lr 2e-5", "optim.decay=0.01", "^r ^f", "Launch finetune-1"
+        )
         await screen.press(*["ctrl+r"] * 5, *"3e-5", "ctrl+f", *"32")
         assert field.value == LONG.replace("2e-5", "3e-5").replace("16 ", "32 ", 1)
-        await screen.press("up", "ctrl+right", "ctrl+w", *"bert")
+        await screen.press("up", "home", *["ctrl+right"] * 4, "ctrl+w", *"bert")
         assert field.value.startswith("python finetune.py --model bert --data")
         await screen.pilot.click(field, offset=(7, 1))
         assert field.cursor_position == row_starts(field.value, field.size.width)[1] + 7
-        await screen.press("up", "up")
+        await screen.press("up")
+        assert field.cursor_position == 7
+        await screen.press("up")
         assert screen.app.focused.id == "setup"
 
         await screen.press("escape", "I", "ctrl+r", *"5e-5")
@@ -52,11 +57,12 @@ async def test_a_long_command_is_whole_and_one_value_is_a_few_keys_away():
 async def test_a_sweep_over_every_host_takes_five_keys_and_is_remembered_and_saved():
     async with still((80, 24)) as screen:
         await screen.press("2", "L", *"fit {lr} {s}")
+        form = screen.app.screen
         await screen.shows('{lr} is passed as it is, unless "Sweep" has lr=')
         await screen.press("down", *"lr=1e-4,3e-4,1e-3 s=1,2", "down", "right")
         await screen.shows("✓marvin", "✓juno", "Launch 6 jobs of fit", '"GPUs" gives another number')
         await screen.press("ctrl+o", *"six", "enter")
-        await screen.shows("preset six")
+        await soon(lambda: "preset six" in form.query_one("#start").labels)
         saved = config.load().presets["six"]
         assert (saved["each"], saved["any_host"]) == ({"lr": "1e-4,3e-4,1e-3", "s": "1,2"}, True)
         await screen.press("enter")
@@ -82,7 +88,7 @@ async def test_the_form_opens_on_the_last_launch_or_copy_and_reads_presets_again
         assert (screen.app.focused.value, screen.app.screen.values()["name"]) == ("id", None)
 
         await screen.press("escape", "T")
-        await screen.shows("Host", "to " + str(home / "seg")[:20])
+        await screen.shows("Host", "seg on local")
         await screen.press("enter")
         await screen.shows("Copied")
         path.write_text("[presets.fresh]\ncommand = ")
@@ -138,7 +144,9 @@ def test_a_hint_names_fields(action, said, shown):
 
 def test_the_users_own_flags_and_the_commands_of_a_plan_stay_as_they_are():
     names = FieldNames(ACTIONS["launch"].options, ["train --name a"])
-    plan = Plan("h", "Go", ("docker run --gpus all", "wait (--gpus changes that)"), ("--name is odd; --gpus",))
+    plan = Plan(
+        "h", "Go", ("docker run --gpus all", "wait (--gpus changes that)"), ("--name is odd; --gpus",)
+    )
     shown = names.plan(plan)
     assert shown.steps == ("docker run --gpus all", 'wait ("GPUs" changes that)')
     assert shown.warnings == ('--name is odd; "GPUs"',)

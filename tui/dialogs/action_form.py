@@ -20,11 +20,11 @@ from pitboard.backends.model.option import Option, command
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem
 from pitboard.tui.dialogs.dialog import Note, command_line, plan_lines, problem_lines
-from pitboard.tui.dialogs.fields import labelled
 from pitboard.tui.dialogs.field_names import FieldNames
-from pitboard.tui.dialogs.text_fields import TextField
+from pitboard.tui.dialogs.fields import labelled
 from pitboard.tui.dialogs.form import TYPING_PAUSE, Form
 from pitboard.tui.dialogs.settings import preset_form
+from pitboard.tui.dialogs.text_fields import TextField
 from pitboard.tui.look import LOOK
 from pitboard.tui.selection import ScreenSelection
 from pitboard.tui.widgets.outside_text import ink, line_of
@@ -99,7 +99,11 @@ class ActionForm(Form):
 
     def offer_starts(self, starts: Mapping[str, Values]) -> None:
         """More ways to fill the form. The one in use stays as it is."""
-        self._starts = {**self._starts, **starts, self._start_choice.value: self._starts[self._start_choice.value]}
+        self._starts = {
+            **self._starts,
+            **starts,
+            self._start_choice.value: self._starts[self._start_choice.value],
+        }
         self._start_choice.offer(list(self._starts))
         self._start_row.display = len(self._starts) > 1
 

@@ -57,5 +57,7 @@ class FieldNames:
             steps=tuple(map(step, plan.steps)),
             warnings=tuple(self._text(each, self._theirs) for each in plan.warnings),
             question=plan.question and self._text(plan.question, ()),
-            details={**plan.details, "refusal": self._text(refusal, self._theirs)} if refusal else plan.details,
+            details={**plan.details, "refusal": self._text(refusal, self._theirs)}
+            if refusal
+            else plan.details,
         )

@@ -9,20 +9,19 @@ from typing import Any
 from textual.strip import Strip
 from textual.widgets import Input
 
-from pitboard.backends import recent_launches
-from pitboard.backends.cockpit import Cockpit
-from pitboard.backends.model.host import LOCAL
-from pitboard.backends.model.problem import Problem
-from pitboard.backends.model.sweep_options import ANY_HOST, EACH, SHARE
 from pitboard.backends.actions.action import Values
 from pitboard.backends.all_actions import INCREMENT, LAUNCH
+from pitboard.backends.cockpit import Cockpit
 from pitboard.backends.logs.sanitise import plain
 from pitboard.backends.model.copy_options import COPY_OPTIONS
+from pitboard.backends.model.host import LOCAL
 from pitboard.backends.model.liblinear_options import LIBLINEAR_OPTIONS
 from pitboard.backends.model.option import LAUNCH_OPTIONS
 from pitboard.backends.model.plan import Plan
+from pitboard.backends.model.problem import Problem
 from pitboard.backends.model.queue_options import QUEUE_OPTIONS
 from pitboard.backends.model.race_options import RACE_INCREMENT_OPTIONS
+from pitboard.backends.model.sweep_options import ANY_HOST, EACH, SHARE
 from pitboard.tui.dialogs.action_form import COMMAND_KINDS, ActionForm
 from pitboard.tui.dialogs.dialog import problem_lines
 from pitboard.tui.look import LOOK
@@ -35,7 +34,9 @@ from pitboard.tui.work import CarryOut
 NEWEST, BLANK = "automatic", "blank"
 SWEEP = replace(EACH, label="Sweep", help="such as lr=1e-4,1e-3 seed=1,2, to fill in {lr} and {seed}")
 EVERYDAY = ("host", "gpus", "cwd", "setup", "command", "each", "any_host", "name")
-_OPTIONS = {each.name: each for each in (*LAUNCH_OPTIONS, SHARE, *COPY_OPTIONS, *QUEUE_OPTIONS, SWEEP, ANY_HOST)}
+_OPTIONS = {
+    each.name: each for each in (*LAUNCH_OPTIONS, SHARE, *COPY_OPTIONS, *QUEUE_OPTIONS, SWEEP, ANY_HOST)
+}
 FIELDS = tuple(_OPTIONS[name] for name in dict.fromkeys([*EVERYDAY, *_OPTIONS]))
 # Not a shell's ${NAME}, nor what the host fills in.
 PLACEHOLDER = re.compile(r"(?<![$\\{])\{(?!(?:name|gpus|checkpoint|experiment)\})([A-Za-z_][\w.-]*)\}")
@@ -46,7 +47,7 @@ def _recent_starts(cockpit: Cockpit, host: str) -> tuple[dict[str, Values], bool
 
     It should not if another host is selected, or if that launch was of another project than this folder's.
     """
-    here, elsewhere = recent_launches.recall()
+    here, elsewhere = cockpit.recent_launches()
     fits = (each for each in [*here, *elsewhere] if host in cockpit.hosts_of(each.values.get("host")))
     # This machine is selected until the user selects something.
     recent = (host != LOCAL and next(fits, None)) or next(iter([*here, *elsewhere]), None)
@@ -90,7 +91,10 @@ class LaunchForm(ActionForm):
             self._presets_problem = problem.message
         return {
             # not the host of the preset before it
-            f"preset {name}": {"host": self._spread(cockpit) if preset.get("any_host") else self._host, **preset}
+            f"preset {name}": {
+                "host": self._spread(cockpit) if preset.get("any_host") else self._host,
+                **preset,
+            }
             for name, preset in cockpit.config.presets.items()
         }
 
@@ -161,13 +165,17 @@ class LaunchForm(ActionForm):
                 continue
             cards = [gpu for gpu in host.figures.gpus if (gpu.can_share if values["share"] else gpu.free)]
             free = ", ".join(f"{gpu.index} {gpu.short_name}" for gpu in cards)
-            free = f"{len(cards)} of {len(host.figures.gpus)}" if cards[1:] and (names[1:] or cards[2:]) else free
+            free = (
+                f"{len(cards)} of {len(host.figures.gpus)}"
+                if cards[1:] and (names[1:] or cards[2:])
+                else free
+            )
             label = f"{' · ' if parts else 'Free GPUs on '}{name}: "
             parts.append(line_of(label, ink(free, LOOK.good) if free else ink("none")))
         return [line_of(*parts), *self._cautions(values)], self.names_work(values)
 
     def carried_out(self, values: Values, plan: Plan) -> None:
-        recent_launches.note_launch(values)
+        self.cockpit.note_launch(values)
 
 
 class IncrementForm(ActionForm):

@@ -1,6 +1,5 @@
 """The form for copying a folder to a host."""
 
-from pitboard.backends import recent_launches
 from pitboard.backends.actions.action import Values
 from pitboard.backends.all_actions import ACTIONS
 from pitboard.backends.model.host import LOCAL
@@ -25,4 +24,4 @@ class PushForm(ActionForm):
         self.fields["host"] = Picker([*cockpit.host_names(), *cockpit.rented_groups()], id="host")
 
     def carried_out(self, values: Values, plan: Plan) -> None:
-        recent_launches.note_copy(values["host"], plan.details["folder"])
+        self.cockpit.note_copy(values["host"], plan.details["folder"])
