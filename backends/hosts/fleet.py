@@ -103,9 +103,7 @@ class Fleet:
         jobs = self.jobs()
         if any(wanted in (job.name, job.id) for job in jobs):
             return []
-        found = [
-            (job.sweep.id, job) for job in jobs if job.sweep and wanted in (job.sweep.name, job.sweep.id)
-        ]
+        found = [(job.sweep.id, job) for job in jobs if job.sweep and job.is_of_sweep(wanted)]
         if len(hosts := {key: job.host for key, job in found}) > 1:
             choices = ", ".join(f"{key} on {host}" for key, host in hosts.items())
             raise Problem(f"{wanted} is ambiguous: it names the sweeps {choices}", "give the id, or --host")

@@ -158,6 +158,9 @@ class Job:
     def command_line(self) -> str:
         return shlex.join(self.command)
 
+    def is_of_sweep(self, called: str) -> bool:
+        return self.sweep is not None and called in (self.sweep.name, self.sweep.id)
+
     def runtime(self, now: float) -> float | None:
         end = self.ended or (now if self.state == "running" else None)
         return None if self.started is None or end is None else max(0.0, end - self.started)

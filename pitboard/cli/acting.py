@@ -34,8 +34,11 @@ async def _values(action: Action, cockpit: Cockpit, arguments: Namespace) -> Val
         cockpit.include(arguments.hosts, usual=not arguments.hosts)
         wanted = arguments.subject if action.several else [arguments.subject]
         jobs = await cockpit.find_jobs(wanted, sweeps=action.several)
-        is_sweep = bool(jobs[0].sweep and wanted[0] in (jobs[0].sweep.name, jobs[0].sweep.id))
-        values |= {"job": jobs[0], "jobs": jobs, "as_list": bool(wanted[1:]) or is_sweep}
+        values |= {
+            "job": jobs[0],
+            "jobs": jobs,
+            "as_list": bool(wanted[1:]) or jobs[0].is_of_sweep(wanted[0]),
+        }
         if action is STAR:  # Unlike the key, the command does the same each time.
             values.setdefault("off", False)
     elif action.subject == "pid":

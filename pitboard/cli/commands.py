@@ -79,7 +79,7 @@ LOOKING = (
     Subcommand(
         "wait",
         "reports.wait",
-        "wait for a job to end; status 0 only if it succeeded",
+        "wait for a job or a sweep to end; status 0 only if it succeeded",
         "pitboard wait seg-1",
         (JOB, HOSTS),
     ),

@@ -9,6 +9,7 @@ import sys
 from argparse import Namespace
 from collections.abc import AsyncIterator, Sequence
 
+from pitboard.backends.actions.several import last_of_chains
 from pitboard.backends.cockpit import Cockpit
 from pitboard.backends.model import comparison, units
 from pitboard.backends.model.chain import Chain, Leg
@@ -59,21 +60,29 @@ def _explain(failure: Failure) -> None:
         say(f"  {failure.hint}")
 
 
-async def wait(cockpit: Cockpit, arguments: Namespace) -> int:
-    job = await cockpit.wait(*await find_jobs(cockpit, arguments, [arguments.job]))
+async def _report_end(cockpit: Cockpit, job: Job, quiet: bool) -> dict[str, object]:
     warnings = await cockpit.warnings_of(job)
     for warning in warnings:
         complain(f"warning: {warning}")
-    if arguments.json:
-        print_json(job.to_json() | {"warnings": warnings})
-    else:
+    if not quiet:
         code = f" (exit {job.exit_code})" if job.exit_code else ""
         say(": ".join(filter(None, [job.name, job.state + code, job.note])))
         if job.failure:
             _explain(job.failure)
         if job.bad_resume:
             say(f"It made no progress from {job.checkpoint}; `increment` offers the checkpoint before.")
-    return 0 if job.state == "succeeded" else 1
+    return job.to_json() | {"warnings": warnings}
+
+
+async def wait(cockpit: Cockpit, arguments: Namespace) -> int:
+    cockpit.include(arguments.hosts, usual=not arguments.hosts)
+    jobs = await cockpit.find_jobs([arguments.job], catch_up=True, sweeps=True)
+    ended = [
+        await _report_end(cockpit, await cockpit.wait(job), arguments.json) for job in last_of_chains(jobs)
+    ]
+    if arguments.json:
+        print_json(ended if jobs[0].is_of_sweep(arguments.job) else ended[0])
+    return 0 if all(job["state"] == "succeeded" for job in ended) else 1
 
 
 def _check_export(cockpit: Cockpit, arguments: Namespace) -> None:

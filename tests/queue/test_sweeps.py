@@ -145,6 +145,8 @@ async def test_a_sweep_is_launched_marked_killed_pruned_pulled_and_removed_by_it
     killed = {job["name"]: job for job in ask("kill", "train", "--yes", *marvin.flags)}
     assert {job["state"] for job in killed.values()} == {"killed"} and killed[names[2]]["started"] is None
 
+    assert [job["state"] for job in ask("wait", "train", *marvin.flags, status=1)] == ["killed"] * 3
+
     pulled = ask("pull", *names[:2], "--only", "best", "--to", "best", *marvin.flags)
     assert [sorted(path.name for path in Path(each["folder"]).rglob("*.pt")) for each in pulled] == [
         ["ckpt_2.pt"]
