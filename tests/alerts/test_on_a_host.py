@@ -172,7 +172,7 @@ async def test_a_cockpit_and_watch_together_send_each_alert_once(new_sshd, gpus,
 
             gpus.set(IDLE.replace("temp 40", "temp 93") + "gpu\nstate lost\n")
             host.order("seg-1", "finish")
-            await screen.shows("✗ 3 alerts (b)")
+            await screen.shows("✗ 2 alerts (b)")
             await screen.press("b")
             await screen.shows("GPU 1 is lost on marvin", "93 °C", "seg-1 finished", "webhook ✓ · command ✓")
             await soon(lambda: (home / "printed").read_text().count("\n") == 3)
@@ -181,7 +181,7 @@ async def test_a_cockpit_and_watch_together_send_each_alert_once(new_sshd, gpus,
             await screen.press("T")
             await screen.shows("the command exited with 3")
             await screen.press("escape")
-            await screen.shows("✓ 1 alert (b)")
+            await screen.lacks("(b)")  # What is left is a success.
         await soon(lambda: (home / "printed").read_text().count("\n") == 5)
         watch.send_signal(signal.SIGTERM)
         assert watch.wait(PATIENCE) == 0

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from pitboard.backends.logs.reader import Reader
@@ -5,6 +7,7 @@ from pitboard.backends.model.chain import Chain, Leg
 from pitboard.backends.model.comparison import MetricTarget, compare, flags_of
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.run import Run, Usage
+from pitboard.backends.model.sweep import Sweep
 
 
 def leg(name, epochs, seconds_each, gpus=1, arguments=(), price=3.6):
@@ -85,3 +88,42 @@ def test_flags_are_the_same_however_they_are_spelled():
 def test_a_flag_takes_neither_a_setting_nor_the_next_command_for_its_value():
     job = leg("a", [1], 1, arguments=("sh", "-c", "t.py --layers 1 2 model.depth=4 -v&& e.py")).job
     assert flags_of(job) == {"command": "t.py && e.py", "--layers": "1 2", "model.depth": "4", "-v": ""}
+
+
+def run_of(name, values, metric="val_loss", **job):
+    reader = Reader()
+    reader.feed("".join(f"step {at} {metric}={value}\n" for at, value in enumerate(values, 1)).encode())
+    made = replace(Job("0" * 8, name, "h", "succeeded"), **job)
+    return Chain((Leg(name, Run(digest=reader.digest(), read=1), made),))
+
+
+def ranks(chains, window=1):
+    return [each["rank"] for each in compare(chains, window=window).to_json()["jobs"]]
+
+
+@pytest.mark.parametrize("at", [0, 20, 39])
+@pytest.mark.parametrize("window", [2, 5, 19, 199])
+def test_smoothing_is_not_fooled_by_one_lucky_point(at, window):
+    for metric, usual, lucky, steady in ("val_loss", 0.5, 0.001, 0.49), ("accuracy", 0.5, 0.99, 0.51):
+        values = [lucky if step == at else usual for step in range(40)]
+        chains = [run_of("lucky", values, metric), run_of("steady", [steady] * 40, metric)]
+        assert (ranks(chains), ranks(chains, window)) == ([1, 2], [2, 1])
+
+
+def test_equals_share_a_rank_and_a_run_with_no_score_has_none():
+    chains = [run_of(*each) for each in {"a": [], "b": [2, 1], "c": [3, "nan"], "d": [5, 1]}.items()]
+    assert (ranks(chains), ranks(chains, 5)) == ([None, 1, 3, 1], [None, 1, 2, 3])
+    assert [row[1] for row in compare(chains).table()] == ["JOB", "b", "d", "c", "a"]
+    assert ranks([run_of("a", [1, 2], "lr"), run_of("b", [3, 4], "lr")]) == [None, None]
+
+
+def test_a_value_that_differs_has_one_column():
+    def swept(lr, state, *more):
+        sweep, name = Sweep("s", "s", {"lr": lr, "state": state, "seed": "1"}), f"s-{lr}"
+        return run_of(
+            name, [1], arguments=("t.py", "--lr", lr, state, f"--out=runs/{name}", *more), sweep=sweep
+        )
+
+    header, *rows = compare([swept("1e-4", "on"), swept("1e-3", "off", "--amp")]).table()
+    assert header == ["#", "JOB", "STATE", "lr", "state=", "--amp", "BEST VAL_LOSS", "LAST", "GPUS"]
+    assert [row[3:6] for row in rows] == [["1e-4", "on", "–"], ["1e-3", "off", "yes"]]

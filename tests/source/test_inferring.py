@@ -191,7 +191,7 @@ async def test_a_rate_that_is_ignored_is_told_from_one_that_is_taken(here, proje
     assert "ignores --lr 1e-4, and trains with a learning rate of 0.1" in ignoring.warnings[0]
     _, second = ask("compare", "a-1", "a-2")["jobs"]
     assert (second["flags"]["--lr"], second["ignored"]) == ("0.1", {"--lr": "1e-4"})
-    assert "--lr=0.1 (not 1e-4)" in cli("compare", "a-1", "a-2").stdout
+    assert " 0.1 (not 1e-4)" in cli("compare", "a-1", "a-2").stdout
 
     project.write({"train.py": TRAIN.replace('print("running"', 'state["lr"] = args.lr\nprint("running"')})
     await here.do("increment", "a-2", extra=["--epochs", "8"], copy="seg")

@@ -105,5 +105,5 @@ def test_a_diff_shows_source_flags_and_packages(project, home):
     assert "\n-WORD = 'first'\n+WORD = 'second" in printed and "some-lib: 1.0 → 2.0" in printed
     assert "Source: the same" in cli("diff", "a", "a").stdout
     assert [job["code_differs"] for job in ask("compare", "a", "b")["jobs"]] == [True, True]
-    assert f"code:{project.git('rev-parse', 'HEAD')[:7]}+" in cli("compare", "a", "b").stdout
-    assert "code:" not in cli("compare", "a").stdout
+    assert f" {project.git('rev-parse', 'HEAD')[:7]}+" in cli("compare", "a", "b").stdout
+    assert "code" not in cli("compare", "a").stdout

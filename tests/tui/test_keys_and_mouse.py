@@ -62,7 +62,7 @@ async def test_the_footer_help_hints_and_mouse_follow_the_users_keys(monkeypatch
             await soon(lambda: screen.app.view == "jobs")
             screen.app.clear_notifications()
             await click(screen, "Help")
-            await screen.shows("^k ,     mark")
+            await screen.shows("^k ,   Mark")
             await screen.press("escape", "K")
             await screen.shows("Set-up line", "^o Save preset")  # by when the form has its final size
             await click(screen, "Folder")

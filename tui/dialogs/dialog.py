@@ -26,14 +26,21 @@ from pitboard.tui.widgets.sheet import Sheet
 from pitboard.tui.work import Work
 
 T = TypeVar("T")
+MOST_WARNINGS = 3
 
 
 def plan_lines(plan: Plan) -> Iterator[Strip]:
     yield ink(plan.summary, LOOK.strong)
     if refusal := plan.details.get("refusal"):
         yield ink(f" ✗ {refusal}", LOOK.danger)
-    yield from (ink(f" ! {each}", LOOK.warning) for each in plan.warnings if each not in (refusal or ""))
+    warnings = [ink(f" ! {each}", LOOK.warning) for each in plan.warnings if each not in (refusal or "")]
+    # Those of many jobs would push the list of the jobs out of sight.
+    first = MOST_WARNINGS - 1 if plan.kind == "several" and len(warnings) > MOST_WARNINGS else len(warnings)
+    yield from warnings[:first]
+    if later := warnings[first:]:
+        yield ink(f" ! {len(later)} more warnings follow the list.", LOOK.warning)
     yield from (line_of(f"{number:2} ", ink(step)) for number, step in enumerate(plan.steps, 1))
+    yield from later
 
 
 def problem_lines(problem: Problem) -> list[Strip]:

@@ -83,7 +83,9 @@ class JobTable(Table[T]):
         self._toggle([key for item in self.items[self._index :] for key in self.keys_in(item)])
 
     def action_clear(self) -> None:
-        if not self._filter:
+        if self._filter:
+            self.hold_selection()  # What was found stays selected.
+        else:
             self.marked = []
         super().action_clear()
 

@@ -206,7 +206,7 @@ class JobsPane(JobTable[JobRow]):
     def arranged(self, rows: Sequence[JobRow], query: str) -> tuple[Sequence[JobRow], str]:
         """Under a filter a sweep holds only the runs that match, and its keys act only on those."""
         if query != self._query:
-            if not query and self._key in self.rows:  # What was found stays selected.
+            if not query and self._key in self.rows:
                 self._to_reveal = self._key
             self._query, self._folded = query, set()
             if not query:
@@ -333,7 +333,8 @@ class JobsPane(JobTable[JobRow]):
                 return TableRow(cells, [remark])
             curves = kind.figures(job, run, curves)
         if not self._wide and (label := curves.get("PROGRESS")):
-            curves["PROGRESS"] = ink(label.text.partition(" · ")[0])
+            count = label.text.partition(" · ")[0]
+            curves["PROGRESS"] = ink(count.rpartition(" ")[2] if len(count) > 12 and "/" in count else count)
         if job.state == "running" and (progress := run.digest.progress) and (speed := run.speed):
             curves["SPEED"] = ink(units.pace(speed, progress.unit))
             curves["LEFT"] = ink("~" * progress.estimated + units.duration(run.time_left))
