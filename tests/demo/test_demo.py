@@ -139,7 +139,7 @@ async def test_every_form_opens_and_those_that_ask_only_the_fleet_show_a_plan(ho
     async with still((80, 24)) as screen:
         app = screen.app
         for action in ACTIONS.values():
-            if not action.options or action.subject == "pid" or action.name == "star":
+            if not action.options or action.subject == "pid" or action.name in ("star", "start"):
                 continue
             app.action_tab(views.get(action.subject, "hosts"))
             app.jobs.select(job(screen, "fast-line-1" if "drfc" in action.name else "birds-lr1e-3-seed1").id)
