@@ -156,13 +156,11 @@ LAUNCH_OPTIONS = (
     RESUME_WITH,
     Option("env", "Variables", "environment variables, as NAME=VALUE", "K=V", variables, repeats=True),
     Option("max_hours", "Max hours", "stop it after this long", "H", positive),
-    Option(
-        "grace", "Time to stop", "seconds it gets to save when stopped; 15, or 35 for torchrun", "S", amount
-    ),
+    Option("grace", "Time to stop", "seconds to save in before a kill; 15, or 35 for torchrun", "S", amount),
     Option(
         "on_notice",
         "Spot signal",
-        "sent 2 min before EC2 takes it, so that it saves; such as USR1",
+        "a signal to save on, 2 min before EC2 ends it; such as USR1",
         "SIGNAL",
         signal_name,
     ),

@@ -2,6 +2,7 @@
 
 import json
 import os
+from types import SimpleNamespace
 
 import pytest
 from textual import events
@@ -12,6 +13,7 @@ from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem
 from pitboard.backends.presets import save_preset
 from pitboard.tui.dialogs.field_names import FieldNames
+from pitboard.tui.dialogs.pull_form import PruneForm, PullForm
 from pitboard.tui.dialogs.text_fields import row_starts, value_spans
 from tests.demo.stills import still
 from tests.driving import soon
@@ -71,7 +73,9 @@ async def test_a_sweep_over_every_host_takes_five_keys_and_is_remembered_and_sav
         assert len(jobs) == 6 and len({job.host for job in jobs}) > 1
 
         await screen.press("L")
-        await screen.shows("last launch", "lr=1e-4,3e-4,1e-3 s=1,2", "Launch 6 jobs of fit-2")
+        await screen.shows(
+            "last launch", "  fit {lr} {s}", "lr=1e-4,3e-4,1e-3 s=1,2", "Launch 6 jobs of fit-2"
+        )
 
 
 async def test_the_form_opens_on_the_last_launch_or_copy_and_reads_presets_again(home, tmp_path, monkeypatch):
@@ -96,6 +100,22 @@ async def test_the_form_opens_on_the_last_launch_or_copy_and_reads_presets_again
         await screen.shows("folder just copied", "The presets are as they were last read")
         assert screen.app.screen.values()["cwd"] == str(home / "seg")
         assert "preset fresh" in screen.app.screen.query_one("#start").labels
+
+
+async def test_several_jobs_are_pulled_or_pruned_from_one_form():
+    async with still((80, 24)) as screen:
+        jobs = [job for job in screen.app.snapshot.jobs if job.sweep and job.over][:2]
+        selection = SimpleNamespace(
+            cockpit=screen.cockpit, checkpoint=None, values_for=lambda action: {"job": jobs[0], "jobs": jobs}
+        )
+        await screen.app.push_screen(PullForm(selection, None))
+        await screen.shows("Pull 2 jobs", "^n 1 of 2")
+        await screen.press("ctrl+n")
+        await screen.shows("--only best", f"36M  {jobs[1].name}", "72M  in all")
+        await screen.app.push_screen(PruneForm(selection, None))
+        await screen.shows("Prune 2 jobs", "^n 1 of 3")
+        await screen.press(*"last")
+        await screen.shows("In all that frees 288M")
 
 
 def test_no_secret_is_remembered_or_saved_and_folders_keep_their_meaning(tmp_path, monkeypatch):

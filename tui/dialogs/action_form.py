@@ -27,11 +27,12 @@ from pitboard.tui.dialogs.settings import preset_form
 from pitboard.tui.dialogs.text_fields import TextField
 from pitboard.tui.look import LOOK
 from pitboard.tui.selection import ScreenSelection
-from pitboard.tui.widgets.outside_text import ink, line_of
+from pitboard.tui.widgets.outside_text import clip, ink, line_of
 from pitboard.tui.widgets.picker import Picker
 from pitboard.tui.work import CarryOut, Work
 
 DRAFT = "last typed"
+SHORT = 32  # rows of a screen
 COMMAND_KINDS = ("command", "multinode")  # those that run a command typed into the form
 _DRAFTS: WeakKeyDictionary[Cockpit, dict[object, Values]] = WeakKeyDictionary()  # in memory only
 
@@ -84,7 +85,7 @@ class ActionForm(Form):
         return list(presets_now(self.cockpit))
 
     def rows(self) -> list[Widget]:
-        self._start_row.display = len(self._starts) > 1
+        self._show_start_row()
         return [
             self._start_row,
             *super().rows(),
@@ -105,7 +106,10 @@ class ActionForm(Form):
             self._start_choice.value: self._starts[self._start_choice.value],
         }
         self._start_choice.offer(list(self._starts))
-        self._start_row.display = len(self._starts) > 1
+        self._show_start_row()
+
+    def _show_start_row(self) -> None:
+        self._start_row.display = self._start_choice.can_focus = len(self._starts) > 1
 
     def _field_names(self) -> FieldNames:
         commands = [self.fields[each.name].value for each in self.options if each.parse is command]
@@ -178,7 +182,10 @@ class ActionForm(Form):
         self._planning = self._hurried = False
         self.note.show(lines)
         self.command = same
-        self._command.show([command_line(same)] if same else [])
+        line, width = command_line(same), self.note.size.width
+        if self.has_class("commanding") and self.app.size.height < SHORT and line.cell_length > 1.7 * width:
+            line = clip(line, width)  # Its field shows the command, and the plan needs the rows.
+        self._command.show([line] if same else [])
         self.show_shortcuts()
 
     def shortcuts(self) -> list[tuple[str, str]]:
@@ -186,7 +193,8 @@ class ActionForm(Form):
 
     def names_work(self, values: Values) -> bool:
         """Whether a launch has a command, or is of a kind that needs none."""
-        return bool(values.get("command")) or self.cockpit.kind_of(values) not in COMMAND_KINDS
+        kind = self.cockpit.kind_of({**values, "each": None, "any_host": None})
+        return bool(values.get("command")) or kind not in COMMAND_KINDS
 
     def action_save_preset(self) -> None:
         if self.action is not LAUNCH:

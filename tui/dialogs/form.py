@@ -1,6 +1,7 @@
 """A dialog of fields, made from options."""
 
 import asyncio
+import re
 import shlex
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,12 @@ def _field(option: Option) -> Input | Picker:
     if option.is_switch:
         return Picker(["no", "yes"], id=option.name, remark=option.help)
     return (WrappedField if option.parse in (command, grid) else TextField)(option.name, option.help)
+
+
+def _joined(words: Sequence[str]) -> str:
+    """As `shlex.join`, but a {placeholder} needs no quotes here."""
+    bare = (re.sub(r"\{[\w.-]+\}", "x", word) for word in words)
+    return " ".join(w if shlex.quote(b) == b else shlex.quote(w) for w, b in zip(words, bare, strict=True))
 
 
 @dataclass
@@ -165,7 +172,7 @@ class Form(Dialog[None]):
         for option in self.options:
             value, field = values.get(option.name), self.fields[option.name]
             written = option.write(value)
-            text = shlex.join(written) if isinstance(value, list | tuple | Mapping) else "".join(written)
+            text = _joined(written) if isinstance(value, list | tuple | Mapping) else "".join(written)
             if written[:2] == ["bash", "-c"] and option.read(written[-1]) == written:
                 text = written[-1]  # as it was typed, so that words added to it reach the script
             # A script's lines are shown on one, in a way that can be undone.

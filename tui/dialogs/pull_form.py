@@ -16,7 +16,7 @@ from pitboard.tui.widgets.outside_text import ink, line_of
 from pitboard.tui.work import CarryOut
 
 PRUNE = ACTIONS["prune"]
-INTO_SEVERAL = "a folder here, in which each job gets its own; by default this one"
+INTO_SEVERAL = "a folder here, for a folder of each job; by default ."
 
 
 class PullForm(ActionForm):
@@ -31,7 +31,7 @@ class PullForm(ActionForm):
             into = replace(into, help=INTO_SEVERAL)
         elif selection.checkpoint:
             start["only"] = [selection.checkpoint.name]
-        only = replace(only, help=f"{only.help}; by default all")
+        only = replace(only, help="best, last, or a path; by default everything")
         super().__init__(PULL, selection, carry_out, [only, into], {"": start})
         self._paths: list[str] | None = None
         self.suggest("only", self._choices)
