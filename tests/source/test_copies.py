@@ -178,18 +178,18 @@ async def test_the_form_offers_a_copy_for_a_host_and_either_code_for_a_copy_of_a
         await screen.fill(command="python3 train.py", name="a")
         await screen.shows("Launch a on local")
         assert "--copy" not in screen.text
-        await screen.press(*["up"] * 5, "right")
+        await screen.press(*["up"] * 7, "right")
         await screen.shows("Launch a on marvin", "Copy folder", "--copy .")
         await screen.press("enter")
         await screen.shows("succeeded")
         project.say("second")
-        for presses, name, word in ((1, "b", "first"), (2, "c", "second")):
+        for presses, name, word in ((2, "b", "first"), (3, "c", "second")):
             await screen.press("L")
             await screen.shows("Start from")
             await screen.fill(name=name)
             screen.app.screen.query_one("#start").focus()
             await screen.press(*["right"] * presses)
-            await screen.shows("today's code" if presses == 2 else "same code")
+            await screen.shows("today's code" if presses == 3 else "same code")
             await screen.fill(name=name)
             await screen.press("enter")
             await screen.shows(f"Launched {name}")

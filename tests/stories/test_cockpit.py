@@ -106,7 +106,7 @@ cwd = "missing"
         await screen.press("enter")
         await screen.shows("✓ first")
 
-        await screen.press("L", *["up"] * 5, "right")
+        await screen.press("L", *["up"] * 5, "right", "right")
         await screen.shows("copy of first", "--token=****")
         await screen.press("enter")
         await screen.shows("✓ sh-1")
