@@ -53,7 +53,7 @@ async def test_a_long_command_is_whole_and_one_value_is_a_few_keys_away():
         assert screen.app.focused.id == "setup"
 
         await screen.press("escape", "I", "ctrl+r", *"5e-5")
-        await screen.shows("--epochs 120 --lr 5e-5", "continue it as brats-3")
+        await screen.shows("  --lr 5e-5  ", "continue it as brats-3")
 
 
 async def test_a_sweep_over_every_host_takes_five_keys_and_is_remembered_and_saved():
@@ -111,7 +111,7 @@ async def test_several_jobs_are_pulled_or_pruned_from_one_form():
         await screen.app.push_screen(PullForm(selection, None))
         await screen.shows("Pull 2 jobs", "^n 1 of 2")
         await screen.press("ctrl+n")
-        await screen.shows("--only best", f"36M  {jobs[1].name}", "72M  in all")
+        await screen.shows("--only best", f"36.0M  {jobs[1].name}", "72.0M  in all")
         await screen.app.push_screen(PruneForm(selection, None))
         await screen.shows("Prune 2 jobs", "^n 1 of 3")
         await screen.press(*"last")
@@ -153,6 +153,11 @@ def test_no_secret_is_remembered_or_saved_and_folders_keep_their_meaning(tmp_pat
         ("launch", "leave out --resume-after-reboot", 'set "After reboot" to no'),
         ("launch", "leave out --gpus: it holds those", 'leave "GPUs" empty: it holds those'),
         ("increment", "set --resume-with '--checkpoint X'", "set \"Resume with\" to '--checkpoint X'"),
+        (
+            "up",
+            "give --budget USD or --hours H, or say --budget none",
+            'give "Budget" or "Hours", or set "Budget" to none',
+        ),
         ("down", "Add --discard to give them up", 'Set "Discard results" to yes to give them up'),
         ("pull", "`pitboard pull a --to b` or --to", '`pitboard pull a --to b` or "Into"'),
         ("launch", "give torchrun --standalone, or --name=x", "give torchrun --standalone, or --name=x"),

@@ -12,6 +12,7 @@ from pitboard.backends.model.problem import Problem
 _MENTION = re.compile(
     r"""`[^`]*`|(?<!\w)'[^']*'(?!\w)|"[^"]*"|\bpitboard [a-z-]+ (?:\S+ )?--[^;]*"""
     r"|(?:\b(?P<verb>[Aa]dd|[Ss]et|[Ss]ay|[Ll]eave out) )?(?<![\w-])(?P<flag>--[a-z][a-z-]*)(?![\w=-])"
+    r"(?P<metavar> (?:USD|H|DIR|N)(?=[ ,;.]|$))?"
     r"(?= (?P<value>(?!(?:and|or|to|instead|too)\b)[^\s(]))?"
 )
 

@@ -16,7 +16,7 @@ from pitboard.tui.widgets.outside_text import ink, line_of
 from pitboard.tui.work import CarryOut
 
 PRUNE = ACTIONS["prune"]
-INTO_SEVERAL = "a folder here, for a folder of each job; by default ."
+INTO_SEVERAL = "the folder here that gets a folder for each job"
 
 
 class PullForm(ActionForm):
