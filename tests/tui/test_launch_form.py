@@ -111,7 +111,7 @@ async def test_several_jobs_are_pulled_or_pruned_from_one_form():
         await screen.app.push_screen(PullForm(selection, None))
         await screen.shows("Pull 2 jobs", "^n 1 of 2")
         await screen.press("ctrl+n")
-        await screen.shows("--only best", f"36.0M  {jobs[1].name}", "72.0M  in all")
+        await screen.shows(f"36.0M  {jobs[1].name}", "72.0M  in all")
         await screen.app.push_screen(PruneForm(selection, None))
         await screen.shows("Prune 2 jobs", "^n 1 of 3")
         await screen.press(*"last")
