@@ -23,7 +23,7 @@ VALUE = 2  # the need of a column for a value that differs
 
 
 def how_to_compare() -> str:
-    return f"Select a sweep in the Jobs view, or mark jobs with {key_now('Space')}, and they are ranked here."
+    return f"Mark jobs with {key_now('Space')} in the Jobs view, or select a sweep there, to rank them here."
 
 
 def _column(title: str, differs: bool) -> Column:
