@@ -148,7 +148,7 @@ RESUME_WITH = Option("resume_with", "Resume with", "such as '--resume {checkpoin
 LAUNCH_OPTIONS = (
     HOST,
     Option("gpus", "GPUs", "how many free GPUs to give it; by default it sees them all", "N", count),
-    Option("cwd", "Folder", "by default the copy, the current folder on local, or else home", "DIR"),
+    Option("cwd", "Folder", "by default the copy, this folder on local, or else home", "DIR"),
     Option("setup", "Set-up line", "a shell line to run first, such as 'workon mxnet'", "LINE"),
     COMMAND,
     NAME,

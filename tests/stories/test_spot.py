@@ -232,7 +232,7 @@ async def test_from_a_price_row_to_nothing_left_by_keys(account, project, home):
         await screen.shows("● count-1", "step 2 loss=0.5")
 
         await screen.press("5", "D")
-        await screen.shows("count-1 is still running", "--discard")
+        await screen.shows("count-1 is still running", 'or "Discard results" to give them up')
         await screen.press(*"racer", "enter")
         await screen.lacks("End racer")
         assert account.holdings(), "it was refused, though the name was typed"

@@ -52,6 +52,14 @@ async def test_a_long_command_is_whole_and_one_value_is_a_few_keys_away():
         await screen.press("up")
         assert screen.app.focused.id == "setup"
 
+        field.focus()
+        field.value = "first " + "--flag value " * 90 + "last"  # taller than the room for all the fields
+        await screen.press("end")
+        await screen.shows("value last")
+        await screen.lacks("Start from")
+        await screen.press("home")
+        await screen.shows("Command          first")
+
         await screen.press("escape", "I", "ctrl+r", *"5e-5")
         await screen.shows("  --lr 5e-5  ", "continue it as brats-3")
 
