@@ -61,7 +61,7 @@ def test_launch_watch_increment_and_kill_torchrun_by_keys(tmux, new_sshd, gpus, 
     tmux.keys(
         "L", "Up", "Up", "Up", "Up", "Right", "Down", "1", "Down", "Down", "workon torch", "Down", command
     )
-    tmux.keys("Down", "seg-1", "Down", "out/ckpt_*.pt", "Down", "--resume {checkpoint}")
+    tmux.keys(*["Down"] * 3, "seg-1", "Down", "out/ckpt_*.pt", "Down", "--resume {checkpoint}")
     tmux.shows(r"Launch seg-1 on marvin, GPU 0 \(Tesla K20Xm\)")
     tmux.keys("Enter")
     tmux.shows(r"seg-1 +running +marvin +torchrun.* epoch [1-9]\d+/1000")
