@@ -65,7 +65,10 @@ class Connector:
         if openssh_first and (link := await _through_openssh(host, command)):
             return link
         if self._start is None:
-            start = await asyncio.to_thread(_load_asyncssh)  # The import is slow enough to delay keys.
+            # The import is slow enough to delay keys, and spends time waiting, in which the agent is packed.
+            start, _ = await asyncio.gather(
+                asyncio.to_thread(_load_asyncssh), asyncio.to_thread(bundle.payload)
+            )
             self._start = self._start or start  # All hosts share one, which keeps what the user has typed.
         prompter = None if host.is_on("batchmode") else self.prompter
         # On a Mac, ssh may find the passphrase in the Keychain, so it gets its turn before the user does.

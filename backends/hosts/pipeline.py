@@ -11,7 +11,7 @@ from pitboard.backends.agent.protocol import Reply, Request, Verb
 from pitboard.backends.agent.protocol.copying import DIGESTS, PIECE, Digests, Sources
 from pitboard.backends.hosts.session import HostSession
 
-BATCH = 1 << 20  # bytes in one request or reply, roughly
+BATCH = 1 << 20  # bytes in one request or reply at first, roughly
 ENTRY = 100  # bytes that a file adds to either, beside its path and its content
 FIRST_WINDOW, WIDEST_WINDOW = 4 * BATCH, 16 * BATCH
 PROMPT = 1.0  # seconds. Every other request to the host waits behind a copy's, so they must not pile up.
@@ -29,16 +29,16 @@ def spans(size: int, begun: int = 0) -> Iterator[tuple[int, int]]:
 
 
 def batches(
-    items: Iterable[T], weigh: Callable[[T], int], most: int = BATCH
+    items: Iterable[T], weigh: Callable[[T], int], most: Callable[[], int] = lambda: BATCH
 ) -> Iterator[tuple[list[T], int]]:
-    """Each with its weight."""
-    batch, weight = list[T](), 0
+    """Each with its weight. `most` is asked anew for each."""
+    batch, weight, full = list[T](), 0, most()
     for item in items:
         batch.append(item)
         weight += ENTRY + weigh(item)
-        if weight >= most:
+        if weight >= full:
             yield batch, weight
-            batch, weight = [], 0
+            batch, weight, full = [], 0, most()
     if batch:
         yield batch, weight
 
@@ -72,6 +72,10 @@ class Pipeline(Generic[Request, Reply]):
             for task, _size, _take in self._waiting:
                 task.cancel()
             await asyncio.gather(*(each[0] for each in self._waiting), return_exceptions=True)
+
+    def batch_size(self) -> int:
+        """Larger on a fast link, where what each request costs at both ends sets the pace."""
+        return max(BATCH, self._window // 5)
 
     async def send(self, request: Request, size: int, take: Callable[[Reply], Awaitable[None]]) -> None:
         """Waits only for room. `size` is the bytes that the request and its reply put on the link."""

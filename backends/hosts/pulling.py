@@ -148,7 +148,9 @@ class Pull:
         pieces = (piece for fetch in fetches for piece in fetch.pieces())
         try:
             async with Pipeline(self.session, READ_PIECES) as pipeline:
-                for batch, size in batches(pieces, lambda each: each[1]["length"] + len(each[1]["source"])):
+                for batch, size in batches(
+                    pieces, lambda each: each[1]["length"] + len(each[1]["source"]), pipeline.batch_size
+                ):
                     request = ReadPieces(lane=lane, pieces=[piece for _, piece in batch])
                     await pipeline.send(request, size, functools.partial(self._take, batch))
         finally:

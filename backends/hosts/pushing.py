@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -42,11 +43,11 @@ class Writer(Pipeline[WritePieces, PiecesWritten]):
     def __init__(self, session: HostSession, folder: str, tally: Tally, owner: str = "the host") -> None:
         super().__init__(session, WRITE_PIECES)
         self._folder, self._tally, self._owner = folder, tally, owner
-        self._lanes = [new_lane(), new_lane()]  # The host writes one batch while it flushes another.
+        self._lanes = deque(new_lane() for _ in range(3))  # The host writes a batch while it flushes others.
 
     async def write(self, pieces: Sequence[Piece], size: int) -> None:
         if not pieces[0][0]["offset"]:
-            self._lanes.reverse()
+            self._lanes.rotate()
         payload = b"".join(data for _, data in pieces)
         request = WritePieces(
             lane=self._lanes[0], folder=self._folder, pieces=[piece for piece, _ in pieces], payload=payload
@@ -76,11 +77,11 @@ class Push:
         self.session, self.source, self.folder, self.files = session, source, folder, files
         self.tally = Tally(f"copying {source.name} to {session.name}", size_of(files), report)
         self.missed: list[str] = []  # the paths of files that were not copied, as they changed or went
-        self._origins = origins or {}
+        self._top, self._origins = os.path.join(source, ""), origins or {}
         self._wanted: list[tuple[PushEntry, int]] = []  # each with the bytes that the host has of it
 
     def _origin(self, file: PushEntry) -> str:
-        return str(self._origins.get(file["path"]) or f"{self.source}/{file['path']}")
+        return str(self._origins.get(file["path"]) or self._top + file["path"])
 
     def _versioned(self, file: PushEntry) -> PushEntry:
         if "stamp" in file and file["stamp"][0] > PIECE:
@@ -93,33 +94,42 @@ class Push:
         async with Pipeline(self.session, OFFER) as offers:
             # Small batches, so that the host looks at one while the next is made.
             for files, size in batches(
-                map(self._versioned, self.files), lambda f: len(f["path"]), BATCH // 4
+                map(self._versioned, self.files), lambda f: len(f["path"]), lambda: BATCH // 4
             ):
                 offer = PushOffer(lane=lane, folder=self.folder, files=files)
                 await offers.send(offer, size, functools.partial(self._take_steps, files))
         self.tally.advance(self.tally.total - sum(file["stamp"][0] - begun for file, begun in self._wanted))
         pieces = (piece for file, begun in self._wanted for piece in self._pieces(file, begun))
-        unread = batches(pieces, lambda piece: len(piece[1]) + len(piece[0]["file"]["path"]))
         async with Writer(self.session, self.folder, self.tally) as writer:
+            unread = batches(
+                pieces, lambda piece: len(piece[1]) + len(piece[0]["file"]["path"]), writer.batch_size
+            )
             while batch := await asyncio.to_thread(next, unread, None):
                 await writer.write(*batch)
 
     async def _take_steps(self, files: Sequence[PushEntry], reply: PushSteps) -> None:
         steps = [pair for pair in zip(files, reply["files"], strict=True) if pair[1]["do"] != "same"]
-        for batch, _ in batches(steps, lambda pair: pair[0]["stamp"][0] if pair[1].get("digest") else 0):
-            for file, step in await asyncio.to_thread(self._differing, batch):
-                if step["do"] == "send":
-                    self._wanted.append((file, step.get("offset", 0)))
-                else:
-                    said = f"{file['path']} was left alone: the host's is newer, or of another kind"
-                    self.tally.remarks.append(said)
+        alike: set[str] = set()
+        for batch, _ in batches(
+            (pair for pair in steps if pair[1].get("digest")), lambda pair: pair[0]["stamp"][0]
+        ):
+            alike.update(await asyncio.to_thread(self._alike, batch))
+        for file, step in steps:
+            if file["path"] in alike:
+                continue
+            if step["do"] == "send":
+                self._wanted.append((file, step.get("offset", 0)))
+            else:
+                self.tally.remarks.append(
+                    f"{file['path']} was left alone: the host's is newer, or of another kind"
+                )
 
-    def _differing(self, steps: Sequence[tuple[PushEntry, PushStep]]) -> list[tuple[PushEntry, PushStep]]:
-        return [(file, step) for file, step in steps if not self._has_digest(file, step.get("digest"))]
+    def _alike(self, steps: Sequence[tuple[PushEntry, PushStep]]) -> list[str]:
+        return [file["path"] for file, step in steps if self._has_digest(file, step["digest"])]
 
     def _has_digest(self, file: PushEntry, digest: str | None) -> bool:
         try:
-            return digest is not None and digest == file_io.digest_of(self._origin(file))
+            return digest == file_io.digest_of(self._origin(file))
         except FileNotFoundError:
             return False
 
@@ -140,4 +150,4 @@ class Push:
             if not is_same or file.get("changed", status.st_ctime_ns) != status.st_ctime_ns:
                 yield self._give_up(file, offset, "it is being written")
                 return
-            yield SentPiece(file=file, offset=offset, length=length), data
+            yield {"file": file, "offset": offset, "length": length}, data

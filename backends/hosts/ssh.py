@@ -20,6 +20,7 @@ from pitboard.backends.model.problem import Unreachable
 CONNECT_TIMEOUT = 15.0
 MOST_JUMPS = 8
 WINDOW = 16 << 20  # bytes that a host may send in one round trip
+PACKET = 250 << 10  # bytes. asyncssh pays by the packet, and OpenSSH sends none of over 256 kB.
 Connection = asyncssh.SSHClientConnection
 
 
@@ -85,6 +86,7 @@ class SshClient:
                 encoding=None,
                 request_pty=False,
                 window=WINDOW,
+                max_pktsize=PACKET,
                 env=variables,
                 send_env=host.values.get("sendenv", ()),
             )

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from pitboard.backends.agent.shared.credentials import is_credential
 from pitboard.backends.hosts.sending import FilesToSend
 from pitboard.backends.model.problem import Problem
 from tests import needs
@@ -75,6 +76,22 @@ def test_credentials_are_known_by_name_or_content_and_source_is_not(home, key):
     write(home / "seg", secret | ordinary)
     assert sent(home / "seg") == set(ordinary)
     assert set(FilesToSend(home / "seg").left_out) == set(secret)
+
+
+@pytest.mark.parametrize("before", ["", "x = 1\n" * 50, "-" * 80 + "\n" * 50])
+def test_the_shortest_token_of_each_kind_is_found_wherever_it_stands(before):
+    key = "a/+" + HEX[3:]
+    tokens = [
+        *(f"hf_{HEX[:34]}", f"ghp_{HEX[:36]}", f"github_pat_{HEX}_{HEX[:19]}", f"glpat-a_-{HEX[:17]}"),
+        *(f"sk-{HEX}12345678", f"sk-ant-{HEX}", f"xoxb-12345678-{HEX[:19]}", f"wandb_v1_{HEX}"),
+        *(f'{name}" :  "{HEX}' for name in ("API_KEY", "api_key", "WANDB_KEY", "wandb_key")),
+        *(f'{name}" :  "{key}' for name in ("secret_access_key", "SECRET_ACCESS_KEY", "SecretAccessKey")),
+        *(f'wandb.login(key = "{HEX}', "AKIA" + "Q7" * 8, '"refresh_token": "' + "a.b" * 10),
+        "machine a login b password 12345678",
+    ]
+    assert [each for each in tokens if not is_credential("/a/b.txt", (before + each).encode())] == []
+    assert [each for each in tokens if is_credential("/a/b.txt", (before + each[:-1]).encode())] == []
+    assert is_credential("/a/b.txt", f"{before}PuTTY-User-Key-File-3: ssh-rsa".encode()) == (not before)
 
 
 def test_credentials_behind_links_and_variables(home, monkeypatch):

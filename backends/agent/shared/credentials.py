@@ -2,7 +2,8 @@
 
 import os
 import re
-from typing import Set
+import string
+from typing import List, Pattern, Set, Tuple
 
 from .masking import OTHER_NAME
 
@@ -42,30 +43,37 @@ _PUBLIC = re.compile(rb"-----BEGIN (?:CERTIFICATE|(?:\w+ )?PUBLIC KEY)-----|\Ass
 _PRIVATE_KEY = re.compile(
     rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\r?\n|(?:\\[rn]| )+[\w+/]{20})"
 )
-# Each has a fixed start, which is quick to look for. A run of one letter is a placeholder.
-_TOKENS = tuple(
-    re.compile(start + rb"(?!x{6}|X{6}|0{6})" + rest)
-    for start, rest in (
-        (rb"hf_", rb"[A-Za-z0-9]{34}(?![A-Za-z0-9(])"),
-        (rb"AKIA", rb"(?!\w{9}EXAMPLE)[A-Z2-7]{16}(?![A-Za-z0-9+/])"),
-        (rb"gh[pousr]_", rb"[A-Za-z0-9]{36}"),
-        (rb"github_pat_", rb"\w{60}"),
-        (rb"glpat-", rb"[\w-]{20}"),
-        (rb"sk-(?<![\w-]sk-)", rb"(?:(?:proj|ant)-[\w-]{40}|[A-Za-z0-9]{48})"),
-        (rb"xox[bp]-", rb"\d{8}[\w-]{20}"),
-        (rb"wandb_v1_", rb"\w{40}"),
-        *(
-            (name + rb"\W{1,6}", rb"[0-9a-f]{40}\b")
-            for name in (rb"API_KEY", rb"api_key", rb"WANDB_KEY", rb"wandb_key")
-        ),
-        (rb"wandb.login(?:\(key)?\W{1,4}", rb"[0-9a-f]{40}"),
-        (rb"secret_(?:access_)?key\W{1,6}", rb"[A-Za-z0-9/+]{40}"),
-        (rb"SECRET_(?:ACCESS_)?KEY\W{1,6}", rb"[A-Za-z0-9/+]{40}"),
-        (rb"SecretAccessKey\W{1,6}", rb"[A-Za-z0-9/+]{40}"),
-        (rb'"refresh_token": ?"', rb"[\w/.-]{30}"),
-        (rb"machine \S+\s+login \S+\s+password ", rb"[^\s$<{%]{8}"),
-        (rb"\APuTTY-User-Key-File-", rb""),
-    )
+
+
+def _tokens(*parts: Tuple[bytes, bytes]) -> List[Pattern[bytes]]:
+    """Each has a fixed start, which is quick to look for. A run of one letter is a placeholder."""
+    return [re.compile(start + rb"(?!x{6}|X{6}|0{6})" + rest) for start, rest in parts]
+
+
+# Most files have no word as long as each of these holds, and one pass over a file shows that.
+_WORD_BYTES = bytes(each in (string.ascii_letters + string.digits + "_/+-").encode() for each in range(256))
+_LONG_WORD, _LONGEST_LABEL = b"\1" * 26, 40  # The label is what a pattern has before that word.
+_LONG_TOKENS = _tokens(
+    (rb"hf_", rb"[A-Za-z0-9]{34}(?![A-Za-z0-9(])"),
+    (rb"gh[pousr]_", rb"[A-Za-z0-9]{36}"),
+    (rb"github_pat_", rb"\w{60}"),
+    (rb"glpat-", rb"[\w-]{20}"),
+    (rb"sk-(?<![\w-]sk-)", rb"(?:(?:proj|ant)-[\w-]{40}|[A-Za-z0-9]{48})"),
+    (rb"xox[bp]-", rb"\d{8}[\w-]{20}"),
+    (rb"wandb_v1_", rb"\w{40}"),
+    *(
+        (name + rb"\W{1,6}", rb"[0-9a-f]{40}\b")
+        for name in (rb"API_KEY", rb"api_key", rb"WANDB_KEY", rb"wandb_key")
+    ),
+    (rb"wandb.login(?:\(key)?\W{1,4}", rb"[0-9a-f]{40}"),
+    (rb"secret_(?:access_)?key\W{1,6}", rb"[A-Za-z0-9/+]{40}"),
+    (rb"SECRET_(?:ACCESS_)?KEY\W{1,6}", rb"[A-Za-z0-9/+]{40}"),
+    (rb"SecretAccessKey\W{1,6}", rb"[A-Za-z0-9/+]{40}"),
+)
+_OTHER_TOKENS = _tokens(
+    (rb"AKIA", rb"(?!\w{9}EXAMPLE)[A-Z2-7]{16}(?![A-Za-z0-9+/])"),
+    (rb'"refresh_token": ?"', rb"[\w/.-]{30}"),
+    (rb"machine \S+\s+login \S+\s+password ", rb"[^\s$<{%]{8}"),
 )
 _KEY_WORD = re.compile(r"key|secret|token|wandb", re.I)
 _BARE = re.compile(rb"(?=.*[0-9])[A-Za-z0-9_+/=-]{32,200}\s*")
@@ -111,10 +119,16 @@ def lies_in(path: str, known: Set[str]) -> bool:
 
 
 def _holds_token(text: bytes) -> bool:
-    for token in _TOKENS:
+    words = text.translate(_WORD_BYTES)
+    first = words.find(_LONG_WORD)
+    if first >= 0:
+        part = text[max(0, first - _LONGEST_LABEL) : words.rfind(_LONG_WORD) + len(_LONG_WORD) + 1]
+        if any(token.search(part) for token in _LONG_TOKENS):
+            return True
+    for token in _OTHER_TOKENS:
         if token.search(text):
             return True
-    return bool(_PRIVATE_KEY.search(text))
+    return text.startswith(b"PuTTY-User-Key-File-") or bool(_PRIVATE_KEY.search(text))
 
 
 def is_credential(path: str, text: bytes) -> bool:

@@ -22,7 +22,7 @@ class BadFrame(Exception):
 
 def dumps(value: Mapping[str, object]) -> bytes:
     # As file names are encoded: Python 3.6 in the C locale then passes other scripts through intact.
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    text = json.dumps(value, ensure_ascii=False, check_circular=False, separators=(",", ":"))
     try:
         return os.fsencode(text)
     except UnicodeEncodeError:  # text from a config file, which this locale could not have typed
