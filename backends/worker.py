@@ -5,23 +5,17 @@ multiprocessing is no use here: it cannot spawn once Textual has replaced sys.st
 
 import asyncio
 import contextlib
-import os
 import pickle
-import struct
 import sys
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar, cast
 
+from pitboard.backends import worker_process
 from pitboard.backends.model.problem import Problem
+from pitboard.backends.worker_process import LENGTH, pack
 
 P = ParamSpec("P")
 T = TypeVar("T")
-LENGTH = struct.Struct(">Q")
-
-
-def _pack(value: object) -> bytes:
-    data = pickle.dumps(value)
-    return LENGTH.pack(len(data)) + data
 
 
 class Worker:
@@ -35,7 +29,7 @@ class Worker:
 
     async def call(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         # Shielded, because an answer left unread would be handed to the next caller.
-        exchange = asyncio.ensure_future(self._exchange(_pack((function, args, kwargs))))
+        exchange = asyncio.ensure_future(self._exchange(pack((function, args, kwargs))))
         exchange.add_done_callback(lambda done: done.cancelled() or done.exception())
         return cast(T, await asyncio.shield(exchange))
 
@@ -45,7 +39,7 @@ class Worker:
                 raise Problem(f"the process for {self._purpose} has been closed")
             if self._process is None or self._process.returncode is not None:
                 self._process = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-P", "-m", __name__),
+                    *(sys.executable, "-P", "-m", worker_process.__name__),
                     stdin=asyncio.subprocess.PIPE,
                     stdout=asyncio.subprocess.PIPE,
                     stderr=asyncio.subprocess.DEVNULL,
@@ -76,24 +70,3 @@ class Worker:
             with contextlib.suppress(ProcessLookupError):
                 self._process.kill()
             await self._process.wait()
-
-
-def _serve() -> None:
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # A library, or a credential helper that it starts, must not touch the channel.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    while header := requests.read(LENGTH.size):
-        function, args, kwargs = pickle.loads(requests.read(*LENGTH.unpack(header)))
-        try:
-            answer = function(*args, **kwargs)
-        except Problem as problem:
-            answer = problem
-        except Exception as error:
-            answer = Problem(f"{function.__name__} failed: {type(error).__name__}: {error}")
-        answers.write(_pack(answer))
-        answers.flush()
-
-
-if __name__ == "__main__":
-    _serve()

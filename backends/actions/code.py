@@ -1,7 +1,6 @@
 """Fetch the source that a job ran."""
 
 import asyncio
-import re
 import shutil
 from collections.abc import Collection
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from pitboard.backends.actions.action import Action, ActionContext, Outcome, Risk, Values
 from pitboard.backends.agent.protocol import JobRef
 from pitboard.backends.agent.protocol.source import READ_SOURCE, Manifest, Recorded
-from pitboard.backends.agent.shared.safe_paths import stays_inside
+from pitboard.backends.agent.shared.safe_paths import folder_name, stays_inside
 from pitboard.backends.hosts.pulling import FileList, Pull
 from pitboard.backends.hosts.tally import explained
 from pitboard.backends.model import units
@@ -66,7 +65,7 @@ def _check_empty(folder: Path) -> None:
 
 async def plan_code(context: ActionContext, values: Values) -> Plan:
     job: Job = values["job"]
-    usual = re.sub(r"[^\w.-]+", "-", job.name).strip(".-") + "-code"
+    usual = folder_name(job.name) + "-code"
     folder = Path(values.get("to") or usual).expanduser().resolve()
     _check_empty(folder)
     record = await recorded(context, job)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from pitboard.backends.actions.action import Action, ActionContext, Outcome, Risk, Values
 from pitboard.backends.actions.pull_part import Part, listed
@@ -17,13 +18,14 @@ from pitboard.backends.agent.protocol.results import (
     ResultList,
     ResultsOf,
 )
+from pitboard.backends.agent.shared.safe_paths import folder_name
 from pitboard.backends.hosts.pulling import Pull
 from pitboard.backends.hosts.session import HostSession
 from pitboard.backends.hosts.tally import Tally, explained, told
 from pitboard.backends.model import option, units
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.option import Option
-from pitboard.backends.model.plan import Plan
+from pitboard.backends.model.plan import Fresh, Plan
 from pitboard.backends.model.problem import Problem
 
 MOST_GAPS = 5  # that are spelt out
@@ -42,8 +44,14 @@ class HostResults:
     in_part: bool = False
 
 
+class JobResults(NamedTuple):
+    found: list[HostResults]
+    missing: list[str]  # why any other node did not answer
+    meanings: list[str]  # of best and last
+
+
 def _folder(listing: ResultList, destination: Path | None) -> Path:
-    usual = re.sub(r"[^\w.-]+", "-", listing["name"]).strip(".-") + "-results"
+    usual = folder_name(listing["name"]) + "-results"
     return (destination or Path(usual)).expanduser().absolute()
 
 
@@ -94,13 +102,25 @@ async def _part(context: ActionContext, job: Job, only: Sequence[str] | None) ->
     return part
 
 
+async def _look(context: ActionContext, job: Job, only: Sequence[str] | None = None) -> JobResults:
+    part = await _part(context, job, only)
+    return JobResults(*await _list_nodes(context, job, part), part.meanings if part else [])
+
+
 async def _pull(
-    context: ActionContext, job: Job, destination: Path | None, part: Part | None = None
+    context: ActionContext,
+    job: Job,
+    destination: Path | None,
+    only: Sequence[str] | None = None,
+    known: JobResults | None = None,
 ) -> tuple[Path, Tally]:
-    context.report(f"listing the results of {job.name}", None)
-    found, missing = await _list_nodes(context, job, part)
+    if not known:
+        context.report(f"listing the results of {job.name}", None)
+    found, missing, meanings = known or await _look(context, job, only)
     folder = _folder(found[0].listing, destination)
-    return folder, await _fetch(context, job.name, found, missing, folder)
+    tally = await _fetch(context, job.name, found, missing, folder)
+    tally.remarks[:0] = meanings
+    return folder, tally
 
 
 async def _fetch(
@@ -154,8 +174,7 @@ async def pull_strays(context: ActionContext, session: HostSession, rented: floa
 
 async def plan_pull(context: ActionContext, values: Values) -> Plan:
     job: Job = values["job"]
-    part = await _part(context, job, values.get("only"))
-    found, missing = await _list_nodes(context, job, part)
+    found, missing, meanings = results = await _look(context, job, values.get("only"))
     listings = [each.listing for each in found]
     folder = _folder(listings[0], Path(values["to"]) if values.get("to") else None)
     if values.get("under") or values.get("called"):
@@ -165,8 +184,8 @@ async def plan_pull(context: ActionContext, values: Values) -> Plan:
     files, size = len(sizes), sum(sizes)
     gaps = [gap for listing in listings for gap in listing["gaps"]] + missing
     what = "its chain's checkpoints, outputs and logs"
-    if part:
-        what = "; ".join([f"only {', '.join(values['only'])}", *part.meanings])
+    if values.get("only"):
+        what = "; ".join([f"only {', '.join(values['only'])}", *meanings])
     return Plan(
         host=job.host,
         summary=f"Pull the results of {job.name} from {', '.join(job.hosts)} to {folder}",
@@ -177,15 +196,13 @@ async def plan_pull(context: ActionContext, values: Values) -> Plan:
         warnings=tuple(f"Some results may be missed: {gap}." for gap in gaps[:MOST_GAPS]),
         details={"name": job.name, "folder": str(folder), "files": files, "bytes": size}
         | {"largest": listed(file for listing in listings for file in listing["files"])},
-        request=(job, values.get("only")),
+        request=(job, values.get("only"), Fresh(results)),
     )
 
 
 async def run_pull(context: ActionContext, plan: Plan) -> Outcome:
-    job, only = plan.request
-    part = await _part(context, job, only)
-    folder, tally = await _pull(context, job, Path(plan.details["folder"]), part)
-    tally.remarks[:0] = part.meanings if part else ()
+    job, only, results = plan.request
+    folder, tally = await _pull(context, job, Path(plan.details["folder"]), only, results.take())
     return Outcome(
         told(tally, f"Pulled {job.name} to {folder} ({tally.copied} new or changed)"),
         document={**plan.details, "copied": tally.copied, "remarks": tally.remarks},

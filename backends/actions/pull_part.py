@@ -10,6 +10,7 @@ from pitboard.backends.actions.saves import checkpoints_of
 from pitboard.backends.agent.protocol import JobRef
 from pitboard.backends.agent.protocol.results import ResultFile, ResultList
 from pitboard.backends.agent.protocol.storage import SAVES, Save
+from pitboard.backends.agent.shared.safe_paths import is_within
 from pitboard.backends.model.group import Node
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.problem import Problem
@@ -17,14 +18,10 @@ from pitboard.backends.model.problem import Problem
 MOST_LISTED = 100
 
 
-def _is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(folder + "/")
-
-
 def _of_path(word: str, job: Job, files: Sequence[ResultFile]) -> list[ResultFile]:
     """By its path in the pulled folder or on the host, or else by the end of one."""
     path = re.sub(r"^nodes/[^/]+/", "", os.path.normpath(word)).removeprefix(f"{job.cwd}/")
-    found = [file for file in files if _is_within(file["path"], path) or _is_within(file["source"], path)]
+    found = [file for file in files if is_within(file["path"], path) or is_within(file["source"], path)]
     ends = [file for file in files if f"/{path}/" in f"/{file['path']}/"]
     places = {f"/{file['path']}/".partition(f"/{path}/")[0][1:] + f"/{path}" for file in ends}
     if not found and len(places) > 1:
@@ -57,14 +54,17 @@ class Part:
     async def narrow(self, node: Node, listing: ResultList) -> ResultList:
         files, parts_of = listing["files"], await self._on_node(node)
         wanted: set[str] = set()
-        is_whole = True
+        is_whole, lacking = True, []
         for word in self._words:
             if word in self._saves:
                 saves = parts_of(self._saves[word])
                 places = [path for save in saves for path in save["real"]]
-                found = [file for file in files if any(_is_within(file["source"], each) for each in places)]
-                if sum(file["stamp"][0] for file in found) < sum(save["size"] for save in saves):
+                found = [file for file in files if any(is_within(file["source"], each) for each in places)]
+                if len(found) < (count := sum(save["count"] for save in saves)):
                     is_whole = False
+                    lacking.append(
+                        f"only {len(found)} of the {word} checkpoint's {count} files are among its results"
+                    )
             else:
                 found = _of_path(word, self._job, files)
                 is_whole &= len(found) == 1 and os.path.basename(found[0]["path"]) == os.path.basename(word)
@@ -75,7 +75,7 @@ class Part:
             **listing,
             "files": [files[index] for index in kept],
             "marks": [listing["marks"][index] for index in kept],
-            "gaps": [] if is_whole else listing["gaps"],
+            "gaps": [] if is_whole else listing["gaps"] or lacking,
             "remarks": [],
         }
 

@@ -1,7 +1,6 @@
 """Copy a folder to a host."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,44 +10,40 @@ from pitboard.backends.agent.protocol.copying import OFFER, PushOffer
 from pitboard.backends.ec2.api import rentals
 from pitboard.backends.ec2.groups import rented_groups
 from pitboard.backends.hosts.pushing import Push, size_of
-from pitboard.backends.hosts.sending import FilesToSend
+from pitboard.backends.hosts.sending import FilesToSend, choose
 from pitboard.backends.hosts.session import HostSession
 from pitboard.backends.hosts.tally import explained, told
 from pitboard.backends.model import units
 from pitboard.backends.model.copy_options import INCLUDE
 from pitboard.backends.model.option import Option
-from pitboard.backends.model.plan import Plan
+from pitboard.backends.model.plan import Fresh, Plan
 from pitboard.backends.model.problem import Problem
+from pitboard.backends.worker import Worker
 
 FOLDER = Option("folder", "Folder", "the folder here to copy; by default the current one", "DIR")
 TO = Option("to", "Into", "the folder there; by default one of the same name in the home folder", "DIR")
-FRESH = 0.5  # seconds for which a plan's list of files serves its run, as when nobody is asked in between
 
 
 @dataclass
 class PushRequest:
     others: Sequence[str]  # the hosts of a rented group, after the plan's own
     include: Sequence[str]
-    chosen: FilesToSend | None = None
-    planned: float = 0.0
-
-    def take_chosen(self) -> FilesToSend | None:
-        """Only once, since the history keeps every plan."""
-        chosen, self.chosen = self.chosen, None
-        return chosen if 0 <= time.time() - self.planned < FRESH else None
+    chosen: Fresh[FilesToSend]
 
 
-def _existing(source: Path) -> Path:
+def existing_folder(source: Path, flag: str = FOLDER.flag) -> Path:
     source = source.expanduser().resolve()
     if not source.is_dir():
-        raise Problem(f"there is no folder {source} to copy", "name an existing one with --folder")
+        raise Problem(f"there is no folder {source} to copy", f"name an existing one with {flag}")
     return source
 
 
 async def select(source: Path, include: Sequence[str]) -> FilesToSend:
-    source = _existing(source)
-    with explained(source):
-        chosen = await asyncio.to_thread(FilesToSend, source, include)
+    source, worker = existing_folder(source), Worker("choosing files")  # Connecting has the other core.
+    try:
+        chosen = await worker.call(choose, source, include)
+    finally:
+        await worker.close()
     if not chosen.files:
         raise Problem(
             "; ".join(
@@ -71,6 +66,7 @@ async def _push(context: ActionContext, host: str, chosen: FilesToSend, destinat
     folder = await destination_of(session, chosen.source, destination)
     push = Push(session, chosen.source, folder, chosen.files, context.report)
     push.tally.remarks += [*chosen.about_credentials(), *chosen.remarks]
+    push.tally.remarks += [f"{name} was not copied, as it has gone" for name in chosen.gone]
     rentals.note_credentials(push.session.name, [f"{push.folder}/{name}" for name in chosen.credentials])
     with explained(chosen.source):
         await push.run()
@@ -89,7 +85,7 @@ async def plan_push(context: ActionContext, values: Values) -> Plan:
     hosts = rented_groups().get(values["host"], ())
     host = hosts[0] if hosts else values["host"]
     include = values.get("include") or ()
-    source, session = _existing(Path(values.get("folder") or ".")), context.fleet.session(host)
+    source, session = existing_folder(Path(values.get("folder") or ".")), context.fleet.session(host)
     asking = asyncio.create_task(destination_of(session, source, values.get("to")))  # It connects meanwhile.
     try:
         chosen = await select(source, include)
@@ -106,14 +102,14 @@ async def plan_push(context: ActionContext, values: Values) -> Plan:
             "skip those that are there already, and leave any that the host has changed since",
         ),
         warnings=tuple(chosen.about_credentials()),
-        request=PushRequest(hosts[1:], include, chosen, time.time()),
+        request=PushRequest(hosts[1:], include, Fresh(chosen)),
         details={"source": str(source), "folder": folder, "files": files, "bytes": size} | chosen.to_json(),
     )
 
 
 async def run_push(context: ActionContext, plan: Plan) -> Outcome:
     request: PushRequest = plan.request
-    chosen = request.take_chosen() or await select(Path(plan.details["source"]), request.include)
+    chosen = request.chosen.take() or await select(Path(plan.details["source"]), request.include)
     push = await _push(context, plan.host, chosen, plan.details["folder"])
     tally, others = push.tally, request.others
     for host in others:

@@ -139,6 +139,7 @@ class SimulatedAgent:
                 path=os.path.join(run.record["cwd"], pattern.replace("*", str(number))),
                 files=[],
                 real=[],
+                count=0,
                 size=SAVE_SIZE,
                 written=self.now,
                 position={"count": number},

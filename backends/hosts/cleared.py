@@ -9,10 +9,10 @@ from pathlib import Path
 
 from pitboard.backends import paths
 from pitboard.backends.agent.shared import credentials as rules
+from pitboard.backends.agent.shared.file_io import SETTLED
 from pitboard.backends.agent.shared.masking import OTHER_NAME
 from pitboard.backends.hosts import credentials
 
-SETTLED = 2.0  # seconds. On the coarsest file systems, a younger file may change again and keep its times.
 FEWEST_FILES = 200  # that are worth remembering
 MOST_FOLDERS = 20
 

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from pitboard.backends.agent.protocol.copying import PushEntry
 from pitboard.backends.agent.shared.credentials import is_known_place, real_paths
 from pitboard.backends.hosts import credentials, ignoring, pulled_folder
 from pitboard.backends.hosts.cleared import ClearedFiles
+from pitboard.backends.hosts.tally import explained
 from pitboard.backends.model.problem import Problem
 
 NEVER = (".git", ".pitboard")
@@ -35,19 +36,26 @@ def _listed(names: Sequence[str], most: int = MOST_NAMES) -> str:
 
 
 class FilesToSend:
-    """`source` has no link in its path. `include` names paths in it that go whatever they are."""
+    """`source` has no link in its path. `include` names paths in it that go whatever they are.
 
-    def __init__(self, source: Path, include: Sequence[str] = ()) -> None:
+    Files that are `tracked` go though they are ignored or were pulled, but never as credentials.
+    """
+
+    def __init__(self, source: Path, include: Sequence[str] = (), tracked: Iterable[str] = ()) -> None:
         self.source = source
         self.files: list[PushEntry] = []  # each folder before what it holds
         self.remarks: list[str] = []
         self.left_out: list[str] = []  # credentials
         self.credentials: list[str] = []  # those that go, as they were named
+        self.gone: list[str] = []  # files that were there as it began
         self._top = os.path.join(source, "")
         # Paths are kept as text, since making a Path costs more than all else that is done for a file.
         named = [path for name in include for path in _named(source, name)]
         self._named = set(map(str, named))
         self._on_the_way = {str(folder) for path in named for folder in path.parents}
+        self._tracked = {self._top + name for name in tracked}
+        holders = {path.rpartition("/")[0] for path in self._tracked}
+        self._above_tracked = {str(each) for path in map(Path, holders) for each in (path, *path.parents)}
         known = set(map(Path, real_paths()))
         self._known = set(map(str, known.union(*map(credentials.link_targets, known))))
         self._cleared = ClearedFiles(source)
@@ -75,22 +83,27 @@ class FilesToSend:
             if is_folder or entry.is_symlink():
                 self._known.update(map(str, credentials.link_targets(Path(path))))
             named, on_the_way = path in self._named, path in self._on_the_way
-            ignored = not named and (only_named or ignoring.is_ignored(path, is_folder, rules))
+            is_wanted = named or (not is_folder and path in self._tracked)
+            holds_wanted = on_the_way or (is_folder and path in self._above_tracked)
+            ignored = not is_wanted and (only_named or ignoring.is_ignored(path, is_folder, rules))
             if entry.name in NEVER:
                 continue
             if is_folder and not (named or ignored) and os.path.isfile(f"{path}/{pulled_folder.RECEIPTS}"):
                 ignored, name = True, path.removeprefix(self._top)
-                what = f"the rest of {name}/" if on_the_way else f"{name}/"
+                what = f"the rest of {name}/" if holds_wanted else f"{name}/"
                 self.remarks.append(
                     f"{what} was pulled from a host, so it is left out unless named with --include"
                 )
-            if ignored and not on_the_way:
+            if ignored and not holds_wanted:
                 continue
-            self._entries.append((path, entry.stat(follow_symlinks=False)))
-            if is_folder:
-                inner = Path(path)
-                if on_the_way or not self._is_secret(inner) or self._is_asked_for(inner):
-                    self._walk(path, ignoring.within(inner, () if named else rules), ignored)
+            try:
+                self._entries.append((path, entry.stat(follow_symlinks=False)))
+                if is_folder:
+                    inner = Path(path)
+                    if on_the_way or not self._is_secret(inner) or self._is_asked_for(inner):
+                        self._walk(path, ignoring.within(inner, () if named else rules), ignored)
+            except FileNotFoundError:  # An editor's own files come and go.
+                self.gone.append(path.removeprefix(self._top))
 
     def _choose(self, secret_folders: dict[str, bool]) -> None:
         """`secret_folders` has the folders of credentials, and whether all in each was asked for."""
@@ -102,7 +115,14 @@ class FilesToSend:
                 if not Path(real).is_relative_to(self.source) and around is not False:
                     self.remarks.append(f"{name} is a link that leads out of the folder, so it is not copied")
                     continue
-            if around is not None or real in self._known or self._cleared.is_credential(path, status):
+            try:
+                is_secret = (
+                    around is not None or real in self._known or self._cleared.is_credential(path, status)
+                )
+            except FileNotFoundError:
+                self.gone.append(name)
+                continue
+            if is_secret:
                 goes = bool(around) or path in self._named
                 if kind == stat.S_IFDIR:
                     secret_folders[path] = goes
@@ -134,6 +154,7 @@ class FilesToSend:
             if file["path"] in receipts
             and receipts[file["path"]].get("here") == file.get("stamp", ())
             and not (file["path"] + "/").startswith(named)
+            and self._top + file["path"] not in self._tracked
         ]
         if not pulled:
             return
@@ -157,3 +178,8 @@ class FilesToSend:
 
     def to_json(self) -> dict[str, list[str]]:
         return {"credentials_left_out": self.left_out, "credentials_sent": self.credentials}
+
+
+def choose(source: Path, include: Sequence[str]) -> FilesToSend:
+    with explained(source):
+        return FilesToSend(source, include)

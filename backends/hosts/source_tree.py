@@ -1,6 +1,5 @@
 """A folder here as a job's code: which files that is, and sending a host those that it lacks."""
 
-import contextlib
 import hashlib
 import os
 import stat
@@ -17,6 +16,7 @@ from pitboard.backends.agent.protocol.source import (
     Sent,
 )
 from pitboard.backends.agent.shared.checkout import Checkout
+from pitboard.backends.agent.shared.safe_paths import is_within
 from pitboard.backends.agent.shared.source_names import DATA_FOLDER
 from pitboard.backends.hosts import ignoring
 from pitboard.backends.hosts.pushing import Push, size_of
@@ -43,33 +43,19 @@ def is_huge(count: int, size: int) -> bool:
     return count > MOST_FILES or size > MOST_BYTES
 
 
-def _is_under(path: str, folders: Collection[str]) -> bool:
-    return any(path == each or path.startswith(each + "/") for each in folders)
-
-
 class SourceTree:
     """What a push would send and whatever else git tracks, apart from the folders that are `linked`."""
 
     def __init__(self, folder: Path, include: Sequence[str], linked: Collection[str]) -> None:
         self.folder, self.checkout = folder, Checkout(str(folder))
-        self.chosen = chosen = FilesToSend(folder, include)
-        apart = [COPIES, *linked]
-        unseen = self.checkout.tracked - {file["path"] for file in chosen.files}
-        unseen = {
-            name
-            for name in unseen
-            if not _is_under(name, [*apart, *(e.rstrip("/") for e in chosen.left_out)])
-        }
+
+        def is_own(name: str) -> bool:
+            return not any(is_within(name, each) for each in (COPIES, *linked))
+
         # A pattern such as data/ also covers src/data/, whose files git was made to track.
-        forced = [
-            name
-            for name in unseen
-            if (folder / name).resolve() == folder / name and (folder / name).is_file()
-        ]
-        whole = FilesToSend(folder, [*include, *forced]) if forced else chosen
-        chosen.left_out += sorted(set(whole.credentials) - set(chosen.credentials))
-        secret = set(whole.credentials)
-        self.files = [f for f in whole.files if f["path"] not in secret and not _is_under(f["path"], apart)]
+        self.chosen = chosen = FilesToSend(folder, include, filter(is_own, self.checkout.tracked))
+        secret = set(chosen.credentials)
+        self.files = [file for file in chosen.files if file["path"] not in secret and is_own(file["path"])]
         self.paths = {file["path"] for file in (*self.files, *self.credentials)}
         self.count, self.size = sum("stamp" in file for file in self.files), size_of(self.files)
         if not self.count:
@@ -83,7 +69,7 @@ class SourceTree:
         return [
             file
             for file in (self.chosen.files if names else ())
-            if any(_is_under(name, [file["path"]]) for name in names)
+            if any(is_within(name, file["path"]) for name in names)
         ]
 
     @property
@@ -115,34 +101,46 @@ class SourceTree:
         return [name for name in dict.fromkeys(names) if DATA_FOLDER.match(name) and name not in filled]
 
 
+class Edited(Exception):
+    """A file, by its path, is no longer as its tree has it."""
+
+
 class Contents:
-    """What a tree holds at one moment. Every job of one launch gets the same."""
+    """What a tree holds, if that is still what was searched for credentials. A launch's jobs share it."""
 
     def __init__(self, tree: SourceTree) -> None:
         self.tree = tree
+        if tree.chosen.gone:  # An editor may save a file by moving it away and writing it again.
+            raise Edited(tree.chosen.gone[0])
+        # Before the files are checked, so that git has seen the versions that are sent.
+        names = (file["path"] for file in tree.files if "folder" not in file)
+        self._commit, self._dirty = tree.checkout.state(names)
         self._manifest = manifest = Manifest(files={}, links={}, folders=[])
         self._entries: dict[str, PushEntry] = {}  # by hash
         for file in tree.files:
-            name = file["path"]
             if "link" in file:
-                manifest["links"][name] = file["link"]
+                manifest["links"][file["path"]] = file["link"]
             elif "folder" in file:
-                manifest["folders"].append(name)
+                manifest["folders"].append(file["path"])
             else:
-                with contextlib.suppress(FileNotFoundError):  # An editor's own file may have gone.
-                    self._add(name)
-        self._commit, self._dirty = tree.checkout.state([*manifest["files"], *manifest["links"]])
+                self._add(file)
 
-    def _add(self, name: str) -> None:
-        with (self.tree.folder / name).open("rb") as content:
-            digest = hashlib.file_digest(content, "sha256").hexdigest()
-            status = os.fstat(content.fileno())
+    def _add(self, file: PushEntry) -> None:
+        name = file["path"]
+        try:
+            with (self.tree.folder / name).open("rb") as content:
+                digest = hashlib.file_digest(content, "sha256").hexdigest()
+                status = os.fstat(content.fileno())
+        except FileNotFoundError:
+            raise Edited(name) from None
+        if [status.st_size, status.st_mtime_ns] != file["stamp"]:
+            raise Edited(name)
         executable = bool(status.st_mode & stat.S_IXUSR)
         self._manifest["files"][name] = {"hash": digest, "size": status.st_size, "executable": executable}
-        self._entries[digest] = {"path": name, "stamp": [status.st_size, status.st_mtime_ns], "mode": 0o600}
+        self._entries[digest] = file | {"mode": 0o600}
 
     async def send(self, session: HostSession, ticket: str, near: str | None, report: Report) -> None:
-        """The host checks each file against its hash, so one that is edited meanwhile is refused."""
+        """The host also checks each file against its hash."""
         offer = Offered(hashes={digest: file["path"] for digest, file in self._entries.items()}, near=near)
         wanted = await session.ask(OFFER_SOURCE, offer)
         if wanted["hashes"]:
@@ -150,6 +148,9 @@ class Contents:
                 digest: self.tree.folder / self._entries[digest]["path"] for digest in wanted["hashes"]
             }
             files = [self._entries[digest] | {"path": digest} for digest in origins]
-            await Push(session, self.tree.folder, wanted["folder"], files, report, origins).run()
+            push = Push(session, self.tree.folder, wanted["folder"], files, report, origins)
+            await push.run()
+            if push.missed:
+                raise Edited(self._entries[push.missed[0]]["path"])
         sent = Sent(ticket=ticket, manifest=self._manifest, commit=self._commit, dirty=self._dirty)
         await session.ask(KEEP_SOURCE, sent)

@@ -1,6 +1,7 @@
 """Plans a launch or an increment to run in a copy of its own, and sends the source before it starts."""
 
 import asyncio
+import contextlib
 import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -10,12 +11,12 @@ from pathlib import Path
 from pitboard.backends.actions import push
 from pitboard.backends.actions.action import ActionContext, Values
 from pitboard.backends.agent.protocol.source import COPIES, Copy
-from pitboard.backends.agent.shared.safe_paths import stays_inside
+from pitboard.backends.agent.shared.safe_paths import folder_name, is_within, stays_inside
 from pitboard.backends.agent.shared.source_names import is_source
 from pitboard.backends.ec2.api import rentals
 from pitboard.backends.ec2.groups import hosts_of
 from pitboard.backends.hosts.pushing import Push
-from pitboard.backends.hosts.source_tree import Contents, SourceTree, project_of
+from pitboard.backends.hosts.source_tree import Contents, Edited, SourceTree, project_of
 from pitboard.backends.hosts.tally import explained
 from pitboard.backends.kinds.command import Kind
 from pitboard.backends.kinds.inputs import JobInputs
@@ -23,10 +24,12 @@ from pitboard.backends.model import units
 from pitboard.backends.model.copy_options import COPY_OPTIONS
 from pitboard.backends.model.host import LOCAL
 from pitboard.backends.model.job import Job
-from pitboard.backends.model.plan import Delivery, Plan, Source
+from pitboard.backends.model.plan import Delivery, Fresh, Plan, Source
 from pitboard.backends.model.problem import Problem, UsageProblem
 
 MOST_TEXT = 2 << 20  # of new code, that an increment's plan is given to read
+ATTEMPTS = 4  # at sending a folder that is being edited
+PAUSE = 0.1  # seconds between them, in which an editor finishes saving
 Planner = Callable[[JobInputs], Awaitable[Plan]]
 
 
@@ -51,7 +54,7 @@ class Place:
         return cls(None, "" if inside == "." else inside)
 
     def new_folder(self, name: str) -> str:
-        stem = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip(".-")[:40] or "job"
+        stem = folder_name(name.encode("ascii", "replace").decode())[:40] or "job"
         return f"{'~' if self.above is None else self.above}/{COPIES}/{stem}-{os.urandom(3).hex()}"
 
 
@@ -72,9 +75,7 @@ def _links(values: JobInputs, beside: str) -> dict[str, str]:
 
 async def _read(values: JobInputs) -> tuple[Source, SourceTree]:
     """Once for all the variants of a launch."""
-    folder = Path(values["copy"]).expanduser().resolve()
-    if not folder.is_dir():
-        raise Problem(f"there is no folder {folder} to copy", "check --copy")
+    folder = push.existing_folder(Path(values["copy"]), "--copy")
     if Path.home().resolve().is_relative_to(folder):
         raise Problem(f"{folder} holds all of your home folder", "give --copy the project's own folder")
     key, known = (folder, tuple(values.get("include") or ()), tuple(_links(values, ""))), values["trees"]
@@ -93,8 +94,7 @@ def _check_script(tree: SourceTree, words: Sequence[str], setup: str | None, cop
     if not (re.fullmatch(r"[\w./-]+", script) and stays_inside(name)) or name in tree.paths:
         return
     if any(
-        name.startswith(each + "/")
-        for each in (*copy["links"], *(f["path"] for f in tree.files if "link" in f))
+        is_within(name, each) for each in (*copy["links"], *(f["path"] for f in tree.files if "link" in f))
     ):
         return
     if name in tree.chosen.left_out:
@@ -116,7 +116,8 @@ def _texts(tree: SourceTree) -> dict[str, str]:
             and not name.endswith((".ipynb", ".md"))
             and file["stamp"][0] <= room
         ):
-            texts[name] = (tree.folder / name).read_text("utf-8", "replace")
+            with contextlib.suppress(FileNotFoundError):  # That is seen when it is sent.
+                texts[name] = (tree.folder / name).read_text("utf-8", "replace")
             room -= file["stamp"][0]
     return texts
 
@@ -223,7 +224,7 @@ async def plan_launch(context: ActionContext, kind: Kind, values: JobInputs, pla
     )
     _check_script(tree, values.get("command") or (), values.get("setup"), copy, place.inside)
     plan = await planner(_in_copy(values, copy, place))
-    deliveries = [Delivery(source, host, copy["folder"], values.get("near")) for host in hosts]
+    deliveries = [Delivery(source, host, copy["folder"], Fresh(tree), values.get("near")) for host in hosts]
     return _sending(plan, tree, deliveries, "and run in a copy that is the job's own")
 
 
@@ -250,7 +251,7 @@ async def plan_increment(context: ActionContext, kind: Kind, values: JobInputs, 
     plan = await planner({**values, "own_copy": copy})
     # Each node has the copy in its own home folder.
     folder = re.sub(f"^.*(?=/{COPIES}/)", "~", copy["folder"]) if place.above is None else copy["folder"]
-    deliveries = [Delivery(source, host, folder) for host in job.hosts]
+    deliveries = [Delivery(source, host, folder, Fresh(tree)) for host in job.hosts]
     where = "in place of its parent's code" if own else f"for a copy in which {job.name}'s outputs are linked"
     return _sending(plan, tree, deliveries, where)
 
@@ -278,23 +279,41 @@ def ways_to_copy(job: Job, values: Values) -> dict[str, Values]:
     }
 
 
+async def _send(context: ActionContext, tree: SourceTree, deliveries: Sequence[Delivery]) -> None:
+    contents, ticket = await asyncio.to_thread(Contents, tree), deliveries[0].source.ticket
+    for host, near in {each.host: each.near for each in deliveries}.items():
+        await contents.send(context.fleet.session(host), ticket, near, context.report)
+    for each in deliveries if tree.credentials else ():
+        session = context.fleet.session(each.host)
+        folder = await push.destination_of(session, tree.folder, each.folder)
+        rentals.note_credentials(session.name, [f"{folder}/{name}" for name in tree.chosen.credentials])
+        named = Push(session, tree.folder, folder, tree.credentials, context.report)
+        await named.run()
+        if named.missed:
+            raise Edited(named.missed[0])
+
+
+async def _deliver(context: ActionContext, plan: Plan, source: Source) -> None:
+    """An edit meanwhile starts it afresh, so that every host gets the folder as it was at one moment."""
+    deliveries = [each for each in plan.deliveries if each.source == source]
+    tree = [each.tree.take() for each in deliveries][-1]
+    for _ in range(ATTEMPTS):
+        tree = tree or await asyncio.to_thread(SourceTree, source.folder, source.include, source.linked)
+        if tree.is_huge and not plan.question:
+            raise Problem(
+                f"{source.folder} has grown to {units.size(tree.size)} since the plan", "launch again"
+            )
+        try:
+            return await _send(context, tree, deliveries)
+        except Edited as edited:
+            tree, name = None, str(edited)
+            await asyncio.sleep(PAUSE)
+    raise Problem(
+        f"{name} keeps changing while the code is sent", "if a program writes to it, put it in .gitignore"
+    )
+
+
 async def deliver(context: ActionContext, plan: Plan) -> None:
-    """Each folder is read again, since it may have been edited while the plan was looked at."""
     for source in dict.fromkeys(each.source for each in plan.deliveries):
-        deliveries = [each for each in plan.deliveries if each.source == source]
         with explained(source.folder):
-            tree = await asyncio.to_thread(SourceTree, source.folder, source.include, source.linked)
-            if tree.is_huge and not plan.question:
-                raise Problem(
-                    f"{source.folder} has grown to {units.size(tree.size)} since the plan", "launch again"
-                )
-            contents = await asyncio.to_thread(Contents, tree)
-            for host, near in {each.host: each.near for each in deliveries}.items():
-                await contents.send(context.fleet.session(host), source.ticket, near, context.report)
-            for each in deliveries if tree.credentials else ():
-                session = context.fleet.session(each.host)
-                folder = await push.destination_of(session, source.folder, each.folder)
-                rentals.note_credentials(
-                    session.name, [f"{folder}/{name}" for name in tree.chosen.credentials]
-                )
-                await Push(session, source.folder, folder, tree.credentials, context.report).run()
+            await _deliver(context, plan, source)

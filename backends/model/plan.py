@@ -1,9 +1,26 @@
 """What an action is about to do. The confirmation, --dry-run and the command log all show this."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+FRESH = 0.5  # seconds between a plan and its run, as when nobody is asked in between
+T = TypeVar("T")
+
+
+class Fresh(Generic[T]):
+    """What a plan has read, which spares a run that follows at once from reading it again."""
+
+    def __init__(self, value: T) -> None:
+        self._value: T | None = value
+        self._planned = time.time()
+
+    def take(self) -> T | None:
+        """Only once, since the history keeps every plan."""
+        value, self._value = self._value, None
+        return value if 0 <= time.time() - self._planned < FRESH else None
 
 
 class Source(NamedTuple):
@@ -19,6 +36,7 @@ class Delivery(NamedTuple):
     source: Source
     host: str
     folder: str  # of the job's own copy
+    tree: Fresh[Any]  # the source's files, as the plan found them
     near: str | None = None  # a folder of the host that may hold the same files
 
 

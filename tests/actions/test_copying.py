@@ -241,6 +241,42 @@ async def test_pushes_of_the_same_files_may_run_side_by_side(ends):
     assert arrived == contents(ends.here)
 
 
+async def test_a_new_folder_arrives_with_all_that_it_holds(ends):
+    write(ends.here, small_files(250) | {"a/b/c/d.txt": "d", "b/big": bytes(2 * PIECE), "b/small": "s"})
+    (ends.here / "a/1/empty").mkdir()
+    (ends.here / "a/2/link").symlink_to("200")
+    (ends.here / "a/0/0").chmod(0o777)
+
+    async def before(verb, request):
+        if verb == WRITE_PIECES and not (ends.there / "a/0").exists():
+            write(ends.there, {"a/0/1": "the host's own"})
+
+    ends.before = before
+    push = await ends.run(ends.pushing())
+    (kept,) = ends.there.glob(".pitboard/replaced/a/0/*/1")
+    assert (push.tally.copied, kept.read_text()) == (253, "the host's own")
+
+    def held(folder):
+        paths = (path for path in folder.rglob("*") if ".pitboard" not in path.relative_to(folder).parts)
+        return {
+            path.relative_to(folder): (path.lstat().st_mode, path.is_file() and path.read_text())
+            for path in paths
+        }
+
+    assert held(ends.there) == held(ends.here)
+    write(ends.here, {"a/b/c/d.txt": "edited"})
+    assert (await ends.run(ends.pushing())).tally.remarks == []
+
+
+async def test_a_batch_that_fails_leaves_no_draft_and_no_part_of_a_new_folder(ends):
+    write(ends.here, {"top": "x", "new/a": "x"})
+    files = FilesToSend(ends.here).files
+    too_long = files[-1] | {"path": "new/" + "z" * 300}
+    with pytest.raises(Problem, match="too long"):
+        await ends.pushing([*files, too_long], origins={too_long["path"]: ends.here / "top"}).run()
+    assert os.listdir(ends.there) == []
+
+
 async def test_a_push_whose_draft_is_deleted_delivers_no_hole(ends):
     write(ends.here, {"big": b"1" * BIG})
     OneWay(ends, True).at_piece(60, lambda: next(ends.there.glob(".*.part")).unlink())

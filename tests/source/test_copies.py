@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from pitboard.backends.agent.protocol.source import OFFER_SOURCE
-from pitboard.backends.hosts import source_tree
+from pitboard.backends.hosts import credentials, source_tree
+from pitboard.backends.model import plan as plans
 from pitboard.backends.model.problem import Problem
 from tests import needs
 from tests.driving import ask, cli, until
@@ -73,6 +74,102 @@ async def test_an_increment_keeps_the_code_and_the_outputs_unless_it_is_given_ne
     assert there.log(third).startswith("running second\nepoch 6 ")
     assert first.cwd == second.cwd == third.cwd and not Path(third.cwd, "old.py").exists()
     assert first.code == second.code != third.code
+
+
+def before(desk, verb, act):
+    """Does something whenever the host is about to be asked that."""
+    ask_host = desk.session.ask
+
+    async def asking(asked, request):
+        if asked is verb:
+            act()
+        return await ask_host(asked, request)
+
+    desk.session.ask = asking
+
+
+@pytest.mark.parametrize("moment", ["planned", "offered"])
+async def test_an_edit_that_races_a_launch_goes_whole_and_a_token_in_it_stays(here, project, home, moment):
+    def edit():
+        if not (project.folder / "words.py").exists():
+            project.write({"model.py": "from words import WORD", "words.py": "WORD = 'second'"})
+            project.write({"notes.txt": TOKEN})
+            (project.folder / "old.py").unlink()
+
+    project.write({"notes.txt": "", "old.py": "pass"})
+    project.commit()
+    plan = await here.plan("launch", "a", copy="seg")
+    before(here, OFFER_SOURCE, edit) if moment == "offered" else edit()
+    await here.run(plan)
+    job = await here.ended("a")
+    assert here.log(job).startswith("running second") and job.code.dirty
+    assert not {"notes.txt", "old.py"} & set(os.listdir(job.cwd))
+    assert not any(TOKEN in path.read_text() for path in home.glob(".local/state/pitboard/code/*/*"))
+
+
+async def test_a_file_that_never_stops_changing_is_named(here, project, home):
+    project.write({"notes.txt": "x"})
+    before(here, OFFER_SOURCE, lambda: project.write({"notes.txt": os.urandom(4).hex()}))
+    with pytest.raises(Problem, match=r"notes\.txt keeps changing"):
+        await here.do("launch", "a", copy="seg")
+    assert not (home / "pitboard-jobs").exists()
+
+
+async def test_a_file_that_an_editor_moves_away_to_save_it_is_not_lost(here, project, monkeypatch):
+    model, search, moves = project.folder / "model.py", credentials.is_credential, []
+
+    def searching(path, status):
+        if path == str(model) and not moves:
+            moves.append(model.rename(project.folder.parent / "model.py~"))
+        return search(path, status)
+
+    monkeypatch.setattr(credentials, "is_credential", searching)
+    plan = await here.plan("launch", "a", copy="seg")
+    project.say("second")
+    await here.run(plan)
+    assert moves and here.log(await here.ended("a")).startswith("running second")
+
+
+async def test_a_folder_is_read_once_unless_its_plan_was_looked_at(here, project, monkeypatch):
+    project.write({"src/data/load.py": "", "src/data/x.csv": "", "src/data/login.py": TOKEN})
+    project.git("add", "-f", "src/data/load.py", "src/data/login.py")
+    walks, walk = [], source_tree.FilesToSend
+    monkeypatch.setattr(source_tree, "FilesToSend", lambda *given: walks.append(given) or walk(*given))
+    monkeypatch.setattr(plans, "FRESH", 60)
+    job = await here.train("a")
+    assert (len(walks), held(f"{job.cwd}/src")) == (1, ["data/load.py"])
+    monkeypatch.setattr(plans, "FRESH", 0)
+    plan = await here.plan("launch", "b", copy="seg")
+    assert plan.details["credentials_left_out"] == ["src/data/login.py"]
+    project.write({"new.py": ""})
+    await here.run(plan)
+    assert Path((await here.ended("b")).cwd, "new.py").exists()
+
+
+async def test_an_increment_that_waits_keeps_the_code_that_it_was_given(marvin, project):  # noqa: F811
+    copy = str(project.folder)
+    await marvin.do("launch", "a-1", copy=copy, command=["python3", "train.py"], gpus=1)
+    first = await marvin.job("a-1", state="succeeded", alive=False)
+    await marvin.hold("other", gpus=2)
+    project.say("dropped")
+    assert (await marvin.do("increment", "a-1", copy=copy, extra=["--epochs", "5"])).state == "waiting"
+    await marvin.do("kill", "a-2")
+    await marvin.job("a-2", alive=False)
+    assert (await marvin.do("increment", "a-1", extra=["--epochs", "5"])).code == first.code
+    assert Path(first.cwd, "model.py").read_text() == "WORD = 'first'\n"
+    await marvin.do("kill", "a-3")
+    await marvin.job("a-3", alive=False)
+
+    project.say("second")
+    waiting = await marvin.do("increment", "a-1", copy=copy, extra=["--epochs", "5"])
+    project.say("third")
+    with pytest.raises(Problem, match="already being continued as a-4"):
+        await marvin.do("increment", "a-1", copy=copy)
+    await marvin.do("remove", "a-2")
+    marvin.release("other")
+    job = await marvin.job("a-4", state="succeeded")
+    assert marvin.read(job).startswith("running second\nepoch 5 ") and not job.warnings
+    assert waiting.state == "waiting" and job.code == waiting.code != first.code
 
 
 async def test_a_job_in_place_goes_on_in_a_copy_with_its_outputs(here, project, home):

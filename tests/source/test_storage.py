@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pitboard.backends.agent.protocol.results import UNPULLED
+from pitboard.backends.agent.protocol.results import RESULTS, UNPULLED
 from pitboard.backends.model.chain import Chain, Leg
 from pitboard.backends.model.curves import Digest, Series
 from pitboard.backends.model.job import Job
@@ -54,6 +54,31 @@ async def test_checkpoints_and_a_pull_of_one(there, sshd, home):
     assert pulled("a-results") == [*(f"out/ckpt_{n}.json" for n in range(1, 5)), "pitboard-job/a.log"]
     await there.do("pull", "a", only=["best"])
     assert (await unpulled(there))[0] == []
+
+
+async def test_a_checkpoint_is_pulled_whole_or_the_pull_fails(here, home):
+    script = (
+        "mkdir -p out/step_1; for n in a b; do echo {} > out/step_1/$n.json; done; touch out/step_1/done;"
+        "echo {} > out/base.json; ln -s ../base.json out/step_1/base.json; ln -s a.json out/step_1/again.json"
+    )
+    await here.train("a", command=["sh", "-c", script], checkpoints="out/step_*")
+    await here.do("pull", "a", only=["last"], to="whole")
+    assert {Path(name).name for name in pulled("whole")} == {"a.json", "b.json", "base.json", "done"}
+
+    ask_host = here.session.ask
+
+    async def without_the_empty_file(verb, request):
+        reply = await ask_host(verb, request)
+        if verb is RESULTS:
+            index = [Path(file["path"]).name for file in reply["files"]].index("done")
+            del reply["files"][index], reply["marks"][index]
+        return reply
+
+    here.session.ask = without_the_empty_file
+    with pytest.raises(
+        Problem, match=r"only part of a was pulled .* only 3 of the last checkpoint's 4 files"
+    ):
+        await here.do("pull", "a", only=["last"], to="part")
 
 
 async def test_a_pull_holds_neither_a_neighbours_files_nor_an_edit(here, project):

@@ -7,6 +7,7 @@ from typing import Dict, Iterable, List, Optional, Tuple
 
 from ..results import folders
 from ..shared.refusal import Refusal
+from ..shared.safe_paths import is_within
 from . import integrity, matching, naming
 
 _SAVE_WORD = (
@@ -37,7 +38,7 @@ def save_of(path: str, cwd: str) -> Optional[str]:
     """The save that a file is, or is part of."""
     unit, above = None, os.path.dirname(path)
     for _ in range(4):
-        if not folders.is_within(cwd, above) and _FOLDER.match(os.path.basename(above)):
+        if not is_within(cwd, above) and _FOLDER.match(os.path.basename(above)):
             unit = above
         above = os.path.dirname(above)
     name = os.path.basename(path)
@@ -72,7 +73,7 @@ def _name_pattern(save: str, others: List[str]) -> str:
 
 
 def _folder_pattern(folder: str, cwd: str) -> str:
-    inside = os.path.relpath(folder, cwd) if folders.is_within(folder, cwd) else folder
+    inside = os.path.relpath(folder, cwd) if is_within(folder, cwd) else folder
     return "/".join(_EACH_RUN.sub("*", part) for part in glob.escape(inside).split("/"))
 
 

@@ -10,8 +10,8 @@ from ..core.parts import Known
 from ..core.store import JobFolder
 from ..protocol.record import JobView, Listed, Record
 from ..results import left
-from ..results.folders import is_within
 from ..results.owners import run_folders
+from ..shared.safe_paths import is_within
 from . import integrity, matching, naming, position
 from .log_position import ProgressLog, progress_of
 from .matching import Checkpoint

@@ -10,10 +10,10 @@ from collections import Counter
 from typing import Dict, List, Optional, Sequence, Set, Tuple
 
 from ..core.machine import names_in
+from ..shared.file_io import SETTLED
 from . import integrity, layouts, naming, position
 from .notes import Signature
 
-SETTLED = 2.0  # seconds. A folder that changed more lately may change again and keep its times.
 SLOWEST_WRITE = 2e6  # bytes a second
 _PROCESSES = re.compile(r"(?:--nproc[-_]per[-_]node|--num[-_](?:gpus|processes)|\s-np)[= ]([0-9]{1,4})\b")
 _MODEL_PARALLEL = re.compile(r"(?<![a-z])[mt]p_rank_?0*[1-9]")

@@ -9,9 +9,9 @@ from ..core.job_files import METRIC_NOTES
 from ..core.machine import names_in, read_bytes
 from ..core.store import JobFolder
 from ..protocol.record import JobView
-from ..results.folders import is_within
 from ..shared.metrics.collector import history_of
 from ..shared.metrics.stream import CSV, EVENTS, TRAINER_STATE, MetricFile
+from ..shared.safe_paths import is_within
 
 TEXT = 64 * 1024  # that is read of settings, and of the start of a log
 _SIGNS = {

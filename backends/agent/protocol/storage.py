@@ -9,7 +9,8 @@ from . import JobRef, Verb
 class Save(TypedDict):
     path: str
     files: List[str]  # the save itself, and those of its other ranks and its optimiser
-    real: List[str]  # the same, with no link in their paths
+    real: List[str]  # the same with no link in their paths, and where links within them lead
+    count: int  # of the files at or under those
     size: int
     written: float
     position: Dict[str, float]  # by unit: step, epoch or count

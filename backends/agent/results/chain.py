@@ -12,6 +12,7 @@ from ..core import job_state, store
 from ..core.job_files import RECORD
 from ..core.store import JobFolder
 from ..protocol.record import JobView
+from ..shared.safe_paths import is_within
 from ..shared.source_names import is_code, is_source
 from ..source import own_copy, versions
 from . import folders, left
@@ -114,7 +115,7 @@ class JobChain:
 
     def nearest_place(self, real: str) -> Optional[Place]:
         """The deepest of those that hold a file, apart from guesses."""
-        holding = [each for each in self.places() if each.mode <= DATA and folders.is_within(real, each.real)]
+        holding = [each for each in self.places() if each.mode <= DATA and is_within(real, each.real)]
         return max(holding, key=lambda each: (len(each.real), each.is_output), default=None)
 
 

@@ -5,6 +5,7 @@ import re
 from typing import Optional
 
 from ..core import store
+from ..shared.safe_paths import is_within
 from ..shared.source_names import DATA_FOLDER
 
 # How a folder is searched. The lower number holds where two apply.
@@ -62,10 +63,6 @@ def is_named_as_output(name: str) -> bool:
 
 def is_named_as_data(name: str) -> bool:
     return bool(DATA_FOLDER.match(name))
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(os.path.join(folder, ""))
 
 
 def _holds(folder: str, *names: str) -> bool:

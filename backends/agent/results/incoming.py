@@ -2,12 +2,13 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
-import itertools
 import os
 import stat
+import threading
 import time
-from typing import Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import Dict, List, Optional, Sequence, Tuple
 
 from ..core import store
 from ..core.handlers import AgentState, Handlers
@@ -25,18 +26,15 @@ from ..protocol.copying import (
 from ..shared import file_io
 from ..shared.refusal import Refusal
 from . import pushed
+from .drafts import DRAFT, Arrived, Drafts, remove
 
-DRAFT = "{}/.pitboard-{}.part"
 SAME, LEAVE, SEND = PushStep(do="same"), PushStep(do="leave"), PushStep(do="send")
 
 
-class Arrived(NamedTuple):
-    """A file that is whole, but not yet in its place."""
-
-    name: str
-    path: str
-    draft: str
-    stamp: Tuple[int, int]  # as this file system keeps it
+@functools.lru_cache(maxsize=16)
+def _turn_at(folder: str) -> "threading.Lock":
+    """Threads that both handle small files spend more on passing the interpreter's lock than they gain."""
+    return threading.Lock()
 
 
 def _shared_draft(path: str, file: PushEntry) -> str:
@@ -69,6 +67,10 @@ def _is_usable(descriptor: int, draft: str, offset: int) -> bool:
     return os.path.samestat(status, os.fstat(descriptor)) and status.st_size >= offset
 
 
+def _mode(file: PushEntry) -> int:
+    return file["mode"] & 0o777 | 0o600
+
+
 def _fill(descriptor: int, path: str, piece: SentPiece, data: memoryview) -> Optional[Tuple[int, int]]:
     """Returns the file's stamp, once it is whole."""
     file = piece["file"]
@@ -76,16 +78,13 @@ def _fill(descriptor: int, path: str, piece: SentPiece, data: memoryview) -> Opt
         file_io.write_piece(descriptor, piece["offset"], data)
         if piece["offset"] + len(data) < file["stamp"][0]:
             return None
-        os.fchmod(descriptor, file["mode"] & 0o777 | 0o600)
         os.utime(descriptor, ns=(file["stamp"][1],) * 2)
-        return pushed.stamp(os.fstat(descriptor))
+        status, mode = os.fstat(descriptor), _mode(file)
+        if status.st_mode & 0o777 != mode:
+            os.fchmod(descriptor, mode)
+        return pushed.stamp(status)
     except OSError as error:
         raise OSError(error.errno, error.strerror, path) from None
-
-
-def _remove(draft: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(draft)
 
 
 class Destination:
@@ -97,42 +96,53 @@ class Destination:
         # All that is there is pitboard's own, so there is nothing to tell a pushed file from.
         self._is_own = self._inside.startswith(os.path.join(os.path.realpath(store.root()), ""))
         self._parents: Dict[str, str] = {}
-        self._made: Set[str] = set()  # These are known to hold nothing yet.
-        self._numbers = itertools.count(int.from_bytes(os.urandom(7), "big"))
-        self._small: Dict[str, Optional[Arrived]] = {}  # by draft; None until it is whole
+        self._is_made: Dict[str, bool] = {}  # by a folder's path
         self.written = PiecesWritten(finished=0, saved=[])
 
     def _path(self, name: str) -> str:
-        """With no link among the folders above it, which are made if need be."""
+        """With no link among the folders above it."""
         parent, _, own = name.rpartition("/")
         if parent not in self._parents:
             real = os.path.join(os.path.realpath(os.path.join(self.folder, parent)), "")
             if not real.startswith(self._inside) or name.startswith("/"):
                 raise Refusal("{} leads out of {}".format(name, self.folder), "ignore it, or remove the link")
-            os.makedirs(real, exist_ok=True)
             self._parents[parent] = real
         return self._parents[parent] + own
+
+    def make(self) -> None:
+        os.makedirs(self._inside, exist_ok=True)
+
+    def _exists(self, folder: str) -> bool:
+        if folder not in self._is_made:
+            self._is_made[folder] = os.path.lexists(folder or "/")
+        return self._is_made[folder]
+
+    def _make(self, folder: str) -> None:
+        if not self._exists(folder):
+            os.makedirs(folder, exist_ok=True)
+            self._is_made.clear()
 
     def _is_as_pushed(self, name: str, path: str) -> bool:
         return self._is_own or pushed.is_unchanged(os.path.join(self.folder, name), path)
 
-    def consider(self, file: PushEntry) -> PushStep:
-        """Folders and links are made at once. For a file, says whether and from where to send it."""
+    def consider(self, file: PushEntry, following: str) -> PushStep:
+        """Links and empty folders are made at once. For a file, says whether and from where to send it."""
         path = self._path(file["path"])
+        parent = path.rpartition("/")[0]
         if "stamp" in file:
-            return self._consider_file(file, path)
+            return self._consider_file(file, path) if self._exists(parent) else SEND
+        if following.startswith(file["path"] + "/") and not self._exists(path):
+            return SAME  # It comes with what it holds.
+        self._make(parent)
         if file.get("folder"):
             with contextlib.suppress(FileExistsError):
                 os.mkdir(path)
-                self._made.add(path)
             return SAME if os.path.isdir(path) else LEAVE
         with contextlib.suppress(FileExistsError):
             os.symlink(file["link"], path)
         return SAME if os.path.islink(path) and os.readlink(path) == file["link"] else LEAVE
 
     def _consider_file(self, file: PushEntry, path: str) -> PushStep:
-        if self._made and path.rpartition("/")[0] in self._made:
-            return SEND
         try:
             status = os.lstat(path)
         except FileNotFoundError:
@@ -153,30 +163,47 @@ class Destination:
                 return {"do": "send", "offset": os.path.getsize(_shared_draft(path, file))}
         return SEND
 
-    def write(self, piece: SentPiece, data: memoryview) -> None:
-        path = self._path(piece["file"]["path"])
-        if piece["file"]["stamp"][0] > PIECE:
-            self._write_large(path, piece, data)
-        elif not piece.get("abandon"):
-            self._write_small(path, piece, data)
+    def write_small(self, pieces: Sequence[Tuple[SentPiece, memoryview]]) -> None:
+        drafts, turn = Drafts(self._exists), _turn_at(self.folder)
+        try:
+            with turn:
+                for piece, data in pieces:
+                    self._write_draft(drafts, piece, data)
+            drafts.flush()
+            with turn:
+                placed, left = drafts.place_folders()
+                self._note(placed)
+                self._place(left)
+        except BaseException:
+            drafts.drop_files()
+            raise
+        finally:
+            drafts.drop_folders()
 
-    def _write_small(self, path: str, piece: SentPiece, data: memoryview) -> None:
-        draft = DRAFT.format(path.rpartition("/")[0], next(self._numbers))
-        descriptor = store.open_private(draft, os.O_WRONLY)
-        self._small[draft] = None
+    def _write_draft(self, drafts: Drafts, piece: SentPiece, data: memoryview) -> None:
+        file = piece["file"]
+        path = self._path(file["path"])
+        draft, whole = drafts.of_file(path)
+        # To a file system that ignores case, two names may be one.
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, _mode(file))
         try:
             stamp = _fill(descriptor, path, piece, data)
+            assert stamp, "a small file comes in one piece"
+        except BaseException:
+            remove(draft)
+            raise
         finally:
             os.close(descriptor)
-        assert stamp, "a small file comes in one piece"
-        self._small[draft] = Arrived(piece["file"]["path"], path, draft, stamp)
+        whole.append(Arrived(file["path"], path, draft, stamp))
 
-    def _write_large(self, path: str, piece: SentPiece, data: memoryview) -> None:
-        file, draft = piece["file"], _shared_draft(path, piece["file"])
+    def write_large(self, piece: SentPiece, data: memoryview) -> None:
+        file, path = piece["file"], self._path(piece["file"]["path"])
+        draft = _shared_draft(path, file)
+        self._make(path.rpartition("/")[0])
         if piece.get("abandon"):
-            return _remove(draft)
+            return remove(draft)
         if _is_there(path, file["stamp"]):
-            return _remove(draft)
+            return remove(draft)
         try:
             descriptor = os.open(draft, os.O_WRONLY | (0 if piece["offset"] else os.O_CREAT), 0o600)
         except FileNotFoundError:
@@ -186,6 +213,7 @@ class Destination:
                 return _expect(path, file)
             stamp = _fill(descriptor, path, piece, data)
             if stamp:
+                file_io.flush([draft])
                 self._place([Arrived(file["path"], path, draft, stamp)])
         finally:
             os.close(descriptor)
@@ -202,29 +230,23 @@ class Destination:
         return saved
 
     def _place(self, arrived: List[Arrived]) -> None:
-        file_io.flush(file.draft for file in arrived)
-        placed = {}
+        placed = []
         try:
             for file in arrived:
+                self._make(file.path.rpartition("/")[0])
                 if os.path.lexists(file.path) and not (
                     _is_there(file.path, file.stamp) or self._is_as_pushed(file.name, file.path)
                 ):
                     self.written["saved"].append((file.name, self._set_aside(file)))
                 os.replace(file.draft, file.path)
-                placed[file.path] = file.stamp
+                placed.append(file)
         finally:
-            self.written["finished"] += len(placed)
-            if not self._is_own:
-                pushed.note(placed)
+            self._note(placed)
 
-    def place_small_files(self) -> None:
-        """Together, so that one flush serves them all."""
-        self._place([file for file in self._small.values() if file])
-        self._small.clear()
-
-    def drop_small_files(self) -> None:
-        for draft in self._small:
-            _remove(draft)
+    def _note(self, placed: List[Arrived]) -> None:
+        self.written["finished"] += len(placed)
+        if not self._is_own:
+            pushed.note({file.path: file.stamp for file in placed})
 
 
 def offer(agent: AgentState, request: PushOffer) -> PushSteps:
@@ -232,21 +254,26 @@ def offer(agent: AgentState, request: PushOffer) -> PushSteps:
     target = Destination(request["folder"])
     if os.path.exists(target.folder) and not os.path.isdir(target.folder):
         raise Refusal("{} is not a folder".format(target.folder), "name another with --to")
-    if request["files"]:
+    files = request["files"]
+    if files:
         store.note_activity()
-    return {"folder": target.folder, "files": [target.consider(file) for file in request["files"]]}
+        target.make()
+    following = [file["path"] for file in files[1:]] + [""]
+    return {"folder": target.folder, "files": list(map(target.consider, files, following))}
 
 
 def write_pieces(agent: AgentState, request: WritePieces) -> PiecesWritten:
     store.note_activity()
     target, data, start = Destination(request["folder"]), memoryview(request["payload"]), 0
-    try:
-        for piece in request["pieces"]:
-            target.write(piece, data[start : start + piece["length"]])
-            start += piece["length"]
-        target.place_small_files()
-    finally:
-        target.drop_small_files()
+    target.make()
+    small = []
+    for piece in request["pieces"]:
+        own, start = data[start : start + piece["length"]], start + piece["length"]
+        if piece["file"]["stamp"][0] > PIECE:
+            target.write_large(piece, own)
+        elif not piece.get("abandon"):
+            small.append((piece, own))
+    target.write_small(small)
     return target.written
 
 

@@ -7,6 +7,7 @@ from typing import Dict, Iterable, List, Optional
 from ..core.job_files import JsonFile
 from ..protocol.results import ResultFile, ResultList
 from ..shared import wire
+from ..shared.safe_paths import is_within
 from ..shared.typed import TypedDict
 from . import folders, pushed
 from .search import Found
@@ -45,7 +46,7 @@ class Listing:
 
     def place(self, path: str) -> str:
         for base in (self.base, os.path.realpath(self.base)) if self.base else ():
-            if folders.is_within(path, base):
+            if is_within(path, base):
                 inside = os.path.relpath(path, base)
                 if inside.split("/")[0].lower() not in (OURS, ".pitboard"):
                     return inside

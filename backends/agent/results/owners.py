@@ -10,6 +10,7 @@ from ..core.job_files import METRIC_NOTES, RECORD
 from ..core.machine import read_bytes
 from ..core.store import JobFolder
 from ..protocol.record import JobView
+from ..shared.safe_paths import is_within
 from ..source.recording import script_of
 from . import folders
 from .places import LONGEST_TEXT, Place
@@ -24,10 +25,10 @@ def run_folders(folder: JobFolder, cwd: str) -> Set[str]:
     for path in folder.read(METRIC_NOTES).get("files", ()):
         above = os.path.dirname(path)
         found.add(above)
-        while not folders.is_within(cwd, above):
+        while not is_within(cwd, above):
             found.update([above] * os.path.isdir(os.path.join(above, ".hydra")))
             above = os.path.dirname(above)
-    return {each for each in found if not folders.is_within(cwd, each)}
+    return {each for each in found if not is_within(cwd, each)}
 
 
 def copies_of(jobs: Iterable[JobView]) -> Set[str]:
@@ -64,11 +65,11 @@ class Claimant:
 
     def is_told(self, real: str) -> bool:
         """Whether the file lies in a place that it was told to write to, other than its working folder."""
-        return any(folders.is_within(real, each) for each in (*self._told, *self._runs))
+        return any(is_within(real, each) for each in (*self._told, *self._runs))
 
     def reaches(self, real: str) -> bool:
         """Whether a pull of it would come upon the file."""
-        return any(folders.is_within(real, each) for each in (*self._places, *self._saves))
+        return any(is_within(real, each) for each in (*self._places, *self._saves))
 
     def names(self, real: str) -> bool:
         return os.path.basename(real) in self._logged
@@ -77,9 +78,9 @@ class Claimant:
         """The weightiest first. The last is only a hint."""
 
         def depth(places: Set[str]) -> int:
-            return max((len(each) for each in places if folders.is_within(real, each)), default=0)
+            return max((len(each) for each in places if is_within(real, each)), default=0)
 
-        cwd = max((each for each in self._cwds if folders.is_within(real, each)), key=len, default="")
+        cwd = max((each for each in self._cwds if is_within(real, each)), key=len, default="")
         inside = real[len(cwd) :].strip("/")
         parts = re.split(r"[/=]", os.path.splitext(inside)[0])
         pieces = {*parts, *(piece for part in parts for piece in re.split(r"[-_]", part))}
@@ -88,7 +89,7 @@ class Claimant:
         return (
             depth(self._own | self._runs),
             depth(self._told),
-            any(folders.is_within(real, each) for each in self._saves),
+            any(is_within(real, each) for each in self._saves),
             len(words & pieces) + sum(len(word) > 3 and word in inside for word in words),
             inside in self._logged,
             len(cwd),

@@ -9,7 +9,9 @@ import time
 from typing import Callable, Dict, FrozenSet, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..core import machine
+from ..shared.safe_paths import is_within
 from . import folders, pushed
+from .drafts import is_draft
 from .folders import ALL, CACHE, DATA, LIKELY, MODELS, Folders
 from .places import Place, place_of
 
@@ -103,12 +105,10 @@ class Search:
 
     def _enter(self, place: Place, depth: int) -> None:
         path, real = place.path, place.real
-        own = next((each for each in self._own if folders.is_within(real, each.real)), None)
+        own = next((each for each in self._own if is_within(real, each.real)), None)
         if own:
             path = os.path.normpath(os.path.join(own.path, os.path.relpath(real, own.real)))
-        elif (
-            folders.is_within(path, self._own[0].path) and len(self._own) < MOST_LINKS and os.path.isdir(real)
-        ):
+        elif is_within(path, self._own[0].path) and len(self._own) < MOST_LINKS and os.path.isdir(real):
             self._own.append(place)
         try:
             status = os.stat(real)
@@ -125,7 +125,7 @@ class Search:
     def _queue(self, path: str, real: str, mode: int, status: os.stat_result, depth: int) -> None:
         """Changed folders come first, so that a huge data set can only cost the end of the search."""
         if not (self._local_only and status.st_dev in self._served):
-            outside = not folders.is_within(path, self._own[0].path)
+            outside = not is_within(path, self._own[0].path)
             heapq.heappush(self._pending, (mode, outside, not self._is_changed(status), depth, real, path))
 
     def _take(self, file: Found) -> None:
@@ -187,12 +187,14 @@ class Search:
     def _is_a_setting(self, folder: str, name: str) -> bool:
         """Or a file that a push has begun."""
         at_home = folder == self._kinds.home and name[0] == "." and not folders.is_model(name)
-        return at_home or (name.startswith(".pitboard-") and name.endswith(".part"))
+        return at_home or is_draft(name)
 
     def _descend(self, path: str, entry: "os.DirEntry[str]", around: int, depth: int) -> None:
         if entry.name == ".pitboard":
             name = os.path.basename(pushed.REPLACED)
             self._enter(Place(os.path.join(path, name), os.path.join(entry.path, name), around, False), depth)
+            return
+        if is_draft(entry.name):
             return
         mode: Optional[int] = self._given.get(entry.path)
         if mode is None:

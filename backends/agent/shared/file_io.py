@@ -9,6 +9,7 @@ import time
 from typing import Any, Dict, Iterable, List, Optional, Tuple
 
 TICK = 0.02  # Two writes that are closer than this may leave a file with the same times.
+SETTLED = 2.0  # seconds. On the coarsest file systems, what is younger may change again and keep its times.
 FEW = 16  # files, which are flushed one by one rather than with all that other programs have written
 # ext4, XFS, Btrfs, F2FS, tmpfs and overlayfs. On some others, such as FUSE, syncfs does not reach the disk.
 FLUSHED_AS_A_WHOLE = (0xEF53, 0x58465342, 0x9123683E, 0xF2F52010, 0x01021994, 0x794C7630)

@@ -17,7 +17,7 @@ from ..protocol.source import Code, Copy, Manifest
 from ..results import folders, pushed
 from ..shared import credentials, wire
 from ..shared.refusal import Refusal
-from ..shared.safe_paths import stays_inside
+from ..shared.safe_paths import is_within, stays_inside
 from ..shared.source_names import is_code, is_source
 from ..shared.typed import TypedDict
 from . import versions
@@ -137,7 +137,7 @@ def _link_outputs(old: str, new: str, manifest: Manifest, inside: str = "") -> N
     held = {path[len(inside) :].split("/")[0] for path in manifest["files"] if path.startswith(inside)}
     for name in names_in(old):
         there, here = os.path.join(old, name), os.path.join(new, name)
-        if name[0] == "." or name == "__pycache__" or folders.is_within(new, there) or os.path.islink(here):
+        if name[0] == "." or name == "__pycache__" or is_within(new, there) or os.path.islink(here):
             continue
         code = any(path.startswith(inside + name + "/") and is_code(path) for path in manifest["files"])
         is_output = folders.is_model(name) or (folders.is_named_as_output(name) and not code)

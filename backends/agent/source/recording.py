@@ -17,6 +17,7 @@ from ..protocol.source import COPIES, Code, Manifest
 from ..results import folders
 from ..shared import credentials
 from ..shared.checkout import Checkout
+from ..shared.safe_paths import is_within
 from ..shared.source_names import is_source
 from . import versions
 
@@ -57,14 +58,14 @@ def _walk(root: str, places: folders.Folders) -> Iterator[str]:
 
 
 def _root(cwd: str, scripts: List[str], places: folders.Folders) -> str:
-    within = not places.is_shared(cwd) and all(folders.is_within(each, cwd) for each in scripts[:1])
+    within = not places.is_shared(cwd) and all(is_within(each, cwd) for each in scripts[:1])
     return cwd if within or not scripts else os.path.dirname(scripts[0])
 
 
 def _candidates(root: str, script: Script, scripts: List[str], checkout: Optional[Checkout]) -> List[str]:
     """What it runs comes first, in case there is too much. With no checkout, `root` holds much else."""
     said = "\n".join([script.line, *script.texts])
-    names = [os.path.relpath(each, root) for each in scripts if folders.is_within(each, root)]
+    names = [os.path.relpath(each, root) for each in scripts if is_within(each, root)]
     if not checkout:
         given = re.findall(r"[\w./-]+\.(?:ya?ml|toml|json)\b", script.line)
         return [*names, *(os.path.normpath(each) for each in given if not each.startswith(("/", "..")))]
@@ -96,7 +97,7 @@ def record(job: Stored, command: Sequence[str]) -> Optional[Code]:
         path = os.path.join(root, name)
         with contextlib.suppress(OSError):
             status = os.lstat(path)
-            if stat.S_ISLNK(status.st_mode) and folders.is_within(os.path.realpath(path), root):
+            if stat.S_ISLNK(status.st_mode) and is_within(os.path.realpath(path), root):
                 manifest["links"][name] = os.path.relpath(os.path.realpath(path), os.path.dirname(path))
             elif not stat.S_ISREG(status.st_mode) or credentials.lies_in(path, secret):
                 continue

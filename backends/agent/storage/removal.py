@@ -13,10 +13,11 @@ from ..core.launch import host_lock
 from ..core.machine import names_in
 from ..core.parts import Known
 from ..core.store import JobFolder
-from ..results import folders, left
+from ..results import left
 from ..results.chain import ASIDE, JobChain, Results, families
 from ..results.listing import APART, LAST_PULL
 from ..shared.refusal import Refusal
+from ..shared.safe_paths import is_within
 from ..source import own_copy, versions
 
 
@@ -64,9 +65,7 @@ class Leaving:
     def remarks(self) -> List[str]:
         own = [folder.file(name) for folder in self._going for name in self._keeps(folder)]
         paths = [each["source"] for each in self._files]
-        paths = [
-            path for path in paths if not any(folders.is_within(path, os.path.realpath(each)) for each in own)
-        ]
+        paths = [path for path in paths if not any(is_within(path, os.path.realpath(each)) for each in own)]
         said = ["copies of checkpoints and results stay in " + each for each in own]
         if paths:
             count = "1 file that was" if len(paths) == 1 else "{} files that were".format(len(paths))
@@ -99,7 +98,7 @@ class Leaving:
                 shutil.rmtree(folder.path, ignore_errors=True)
         used = [os.path.realpath(each.read(RECORD).get("cwd") or "/") for each in store.job_folders()]
         for path in filter(None, copied):
-            if not any(folders.is_within(each, os.path.realpath(path)) for each in used):
+            if not any(is_within(each, os.path.realpath(path)) for each in used):
                 own_copy.clear(path)
         versions.forget(code)
 

@@ -5,10 +5,11 @@ import hashlib
 import os
 import re
 import shutil
-from typing import Dict, List, Optional, Sequence, Set
+from typing import Dict, List, Optional, Sequence, Set, Tuple
 
 from ..checkpoints import (
     copies,
+    integrity,
     layouts,
     locating,
     log_position,
@@ -28,14 +29,23 @@ from ..core.machine import names_in
 from ..core.parts import Known
 from ..core.store import JobFolder
 from ..protocol.storage import Pruned, Pruning, Save, Saves
-from ..results import folders
 from ..shared.refusal import Refusal
+from ..shared.safe_paths import is_within
 
 _OF_A_RUN = re.compile(r"(?i)(?<![a-z])(?:fold|seed|run|trial|split|task|stage|layer)[-_=]?[0-9]+")
 
 
 def _stamp(path: str) -> str:
     return hashlib.sha1(ascii(save_files.signature(path)).encode()).hexdigest()
+
+
+def _real_places(parts: Sequence[str]) -> Tuple[List[str], int]:
+    """Where the files of a save really are, and how many there are."""
+    places = list(map(os.path.realpath, parts))
+    inside = {file for place in places for file in integrity.files_in(place)}
+    links = set(filter(os.path.islink, inside))
+    targets = set(map(os.path.realpath, links))
+    return [*places, *sorted(targets)], len((inside - links) | targets)
 
 
 def _stated_best(saves: Sequence[Checkpoint]) -> Optional[str]:
@@ -97,7 +107,7 @@ class _Needs:
             paths = (
                 os.path.realpath(os.path.join(job["cwd"], os.path.expanduser(each))) for each in words if each
             )
-            if any(folders.is_within(each, real) for each in paths):
+            if any(is_within(each, real) for each in paths):
                 return job["name"]
         return None
 
@@ -111,7 +121,7 @@ class _Needs:
             return "it is the copy that was kept of " + os.path.basename(save.original)
         if rival:
             return "{} may have written it".format(rival.name)
-        if (fault and goes_on) or any(folders.is_within(each, real) for each in self._open):
+        if (fault and goes_on) or any(is_within(each, real) for each in self._open):
             return "it may be being written"
         if user:
             return "{} needs it".format(user)
@@ -147,11 +157,13 @@ def listing(folder: JobFolder, known: Known) -> Saves:
             writer, files = survey.chain[save.generation], save_files.of(save.path)
             is_best = save.path == stated if stated else _is_named_best(save.saved_as)
             place = position.of_save(save.path)
+            real, count = _real_places(files)
             saves.append(
                 {
                     "path": save.path,
                     "files": files,
-                    "real": list(map(os.path.realpath, files)),
+                    "real": real,
+                    "count": count,
                     "size": copies.size_of(save.path),
                     "written": save.written,
                     "position": place,

@@ -10,8 +10,8 @@ from ..core import store
 from ..core.handlers import AgentState, Handlers
 from ..core.job_files import RECORD
 from ..protocol import JobRef, storage
-from ..results import folders
 from ..results.chain import ASIDE, JobChain, Results
+from ..shared.safe_paths import is_within
 from ..source import own_copy
 from . import removal, saves
 
@@ -27,7 +27,7 @@ def _size(paths: Iterable[str]) -> int:
 def disk_use(agent: AgentState, request: JobRef) -> storage.DiskUse:
     folder = store.existing(request["job"])
     own, record = os.path.realpath(folder.path), folder.read(RECORD)
-    written = [path for path in Results(JobChain([folder])).files if not folders.is_within(path, own)]
+    written = [path for path in Results(JobChain([folder])).files if not is_within(path, own)]
     kept = _size(path for name in (KEPT, ASIDE) for path in integrity.files_in(folder.file(name)))
     copy = (record.get("copy") or {}).get("folder")
     source = [os.path.join(copy, name) for name in own_copy.unchanged(copy)] if copy else []
