@@ -177,6 +177,7 @@ class SimulatedAgent:
                 path=(path := os.path.join(run.record["cwd"], pattern.replace("*", str(number)))),
                 files=[path],
                 real=[path],
+                count=1,
                 size=SAVE_SIZE,
                 written=self.now,
                 position={"count": number},
