@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
+from pitboard.backends.model.chain import state_word
 from pitboard.backends.model.job import STATES, Job
 from pitboard.backends.model.problem import UsageProblem
 
@@ -13,6 +14,7 @@ _IS: dict[str, Test] = {
     "starred": lambda job: job.starred,
     "noted": lambda job: bool(job.comment),
     "ended": lambda job: job.over,
+    "continued": lambda job: state_word(job) == "continued",
 }
 
 

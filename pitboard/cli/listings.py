@@ -9,6 +9,7 @@ from typing import Any
 
 from pitboard.backends.cockpit import Cockpit
 from pitboard.backends.model import units
+from pitboard.backends.model.chain import state_word
 from pitboard.backends.model.cost import limit_in_words
 from pitboard.backends.model.host import Host
 from pitboard.backends.model.job import Job
@@ -106,7 +107,7 @@ async def jobs(cockpit: Cockpit, arguments: Namespace) -> None:
             ],
             (
                 [
-                    *(job.name, job.id, ",".join(job.hosts), job.trainer, job.state),
+                    *(job.name, job.id, ",".join(job.hosts), job.trainer, state_word(job)),
                     units.whole(job.exit_code),
                     units.duration(job.runtime(snapshot.now)),
                     units.duration(job.first_step_seconds and round(job.first_step_seconds)),

@@ -57,7 +57,9 @@ async def test_with_both_dead_between_the_stop_and_the_start_the_next_cockpit_go
             agent.kill()
         (home / "go").touch()
         await screen.press("2")
-        await screen.shows("■ fit-1", "● fit-2", "continued as fit-2")
+        await screen.shows("● fit-2 ▸1")
+        await screen.press("right", "down")
+        await screen.shows("↳ fit-1", "continued as fit-2")
         assert (await jobs_of(cockpit))["fit-2"].checkpoint == last_saved(home)
 
 
@@ -83,7 +85,7 @@ async def test_a_job_whose_supervisor_and_agent_are_killed_keeps_its_log_and_can
         await screen.shows("● fit-1", "its supervisor died")
         (home / "go").touch()
         assert (await act(cockpit, "increment", job=job)).checkpoint == last_saved(home)
-        await screen.shows("■ fit-1", "● fit-2")
+        await screen.shows("● fit-2 ▸1")
     assert (job_folder(home, {"id": job.id}) / "log").read_text().startswith("started \n")
     assert not processes_of([job.id])
 

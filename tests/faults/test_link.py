@@ -70,7 +70,7 @@ async def test_a_link_that_stays_down_leaves_the_outcome_open_until_it_is_back(s
         assert "fit-2" not in screen.text
         relay.down = False
         await screen.press("r")
-        await screen.shows("■ fit-1", "● fit-2", "started --resume")
+        await screen.shows("● fit-2 ▸1", "started --resume")
 
 
 async def test_a_log_arrives_whole_over_a_link_that_flaps_and_freezes(sshd, relay, impatient):

@@ -89,7 +89,7 @@ async def test_bare_hosts_are_prepared_and_train_from_the_screen(cluster, source
         assert len({(node.home / ".ssh/pitboard/key").read_text() for node in cluster}) == 3
 
         hold = cluster[0].write("hold", "")
-        await screen.press("=")
+        await screen.press("asterisk")
         await screen.fill(liblinear="rcv.bz2", cost="4", tolerance="0.001")
         await screen.shows("MPI is pinned to 10.77.0.0/24", "train -s 0 -c 4 -e 0.001 rcv")
         await screen.press("enter")

@@ -102,8 +102,8 @@ async def test_launch_edit_increment_compare_and_pull_the_best(
         await screen.shows("trains with a learning rate of 0.01")
         assert len((await there.job("fit-2")).warnings) == 1  # It did not begin again.
 
-        await screen.press("g", "space", "G", "space", "6")
-        await screen.shows("their code differs", "=0.01 (not 1e-4)")
+        await screen.press("g", "right", "space", "G", "space", "6")
+        await screen.shows("their code differs", " 0.01 (not 1e-4)")
         await screen.press("d")
         await screen.shows("-WORD = 'first'", "+WORD = 'second'", "Packages: the same")
 

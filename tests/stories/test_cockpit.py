@@ -215,11 +215,11 @@ async def test_marked_jobs_are_compared_and_exported(home):
     async with cockpit_screen() as screen:
         await screen.shows("✓ slow", "✓ fast")
         await screen.press("space", "j", "space", "6")
-        await screen.shows("--lr=0.01", "--lr=0.1", "━ slow", "━ fast")
+        await screen.shows("--lr", "1  fast", "2  slow", "━ slow", "━ fast")
         assert "--steps" not in screen.text
         await screen.press("t", *"0.5", "enter")
         await screen.shows("TO 0.5", "╌ target")
-        assert ("not reached" in screen.line("--lr=0.01"), "1.00×" in screen.line("--lr=0.1")) == (True, True)
+        assert ("not reached" in screen.line(" 0.01 "), "1.00×" in screen.line(" 0.1 ")) == (True, True)
         await screen.press("x")
         await screen.shows("by time")
         await screen.press("x")

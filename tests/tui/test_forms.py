@@ -71,7 +71,7 @@ async def test_a_closed_form_is_offered_again_with_its_command_and_saved_without
 
 async def test_a_launch_that_needs_no_command_is_saved_as_a_preset():
     async with cockpit_screen(size=(80, 24)) as screen:
-        await screen.press("=", "ctrl+o")
+        await screen.press("asterisk", "ctrl+o")
         await screen.shows("there is nothing to save yet")
         await screen.press(*"/data/rcv1", "ctrl+o", *"rcv1", "enter")
         await screen.shows("pitboard launch rcv1")
@@ -118,7 +118,7 @@ async def test_each_kind_of_job_gets_its_own_forms():
         jobs = {job.name: job.id for job in screen.app.snapshot.jobs}
         for name, keys, heading in (
             ("kddb-1", "2 I", "Increment MPI LIBLINEAR"),
-            ("kddb-1", "2 equals_sign", "Launch MPI LIBLINEAR"),
+            ("kddb-1", "2 asterisk", "Launch MPI LIBLINEAR"),
             ("fast-line-1", "2 I", "Increment DeepRacer"),
             ("swin-1", "2 Q", "Launch DeepRacer"),
             ("swin-1", "7 L", "Launch DeepRacer"),

@@ -144,6 +144,7 @@ class JobsPane(JobTable[JobRow]):
             self._jobs, self._outermost = snapshot.jobs, rows_of(snapshot.jobs)
             self.rows = {each.id: each for row in self._outermost for each in row.walk()}
             self._around = {each.id: row for row in self.rows.values() for each in row.inside}
+            self.marked = [key for key in self.marked if key in self.rows]
             self.leaders.forget_others({row.id for row in self._outermost})
         if self._wide != (wide := self.app.size.width >= WIDE):
             self._wide = wide

@@ -29,11 +29,11 @@ def _look(stage: Stage) -> tuple[str, Style]:
 class LiblinearScreen(KindScreen):
     keys = (
         Binding(
-            "equals_sign",
+            "asterisk",
             "act('launch', 'liblinear')",
             "Launch MPI LIBLINEAR",
             show=False,
-            key_display="=",
+            key_display="*",
             id="launch_liblinear",
             tooltip="Split a LIBSVM file over hosts, train and predict",
         ),
