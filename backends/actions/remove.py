@@ -40,6 +40,7 @@ async def plan_remove(context: ActionContext, values: Values) -> Plan:
         reply = await context.fleet.session(host).ask(PLAN_REMOVE, request)
         remarks += _placed(reply["remarks"], host, len(requests))
     names = [job.name for job in jobs]
+    starred = [job.name for job in jobs if job.starred]
     return Plan(
         host=jobs[0].host,
         summary=f"Remove {listed(names)} from {', '.join(requests)}",
@@ -49,6 +50,7 @@ async def plan_remove(context: ActionContext, values: Values) -> Plan:
             "leave every file that was written",
             *remarks,
         ),
+        warnings=(f"Starred: {listed(starred)}.",) if starred else (),
         details={"names": names, "ids": [job.id for job in jobs]},
         request=requests,
     )

@@ -58,13 +58,13 @@ class Several:
         )
         plans = {key: each for key, each in answers.items() if isinstance(each, Plan)}
         problems = [(job, each) for job in order if isinstance(each := answers[job.id], Problem)]
+        reasons = [(job.name, problem.message) for job, problem in problems[:MOST_NAMED]]
+        left_out = [said if name in said else f"{name}: {said}" for name, said in reasons]
+        left_out += [f"{len(problems) - MOST_NAMED} more"] * (len(problems) > MOST_NAMED)
         if not plans:
-            said = "; ".join(problem.message for _, problem in problems[:MOST_NAMED])
+            said = "; ".join(left_out)
             raise Problem(f"there is nothing to {self.verb.lower()}: {said}", problems[0][1].hint)
         names = [job.name for job in order if job.id in plans]
-        reasons = [(job.name, problem.message) for job, problem in problems]
-        left_out = [said if name in said else f"{name}: {said}" for name, said in reasons]
-        more = [f"{counted(len(left_out) - MOST_NAMED)} more"] * (len(left_out) > MOST_NAMED)
         # Nothing is known of these, so the run as a whole cannot succeed.
         failed = [f"{job.name}: {each.message}" for job, each in problems if isinstance(each, Unreachable)]
         return Plan(
@@ -72,7 +72,7 @@ class Several:
             summary=f"{self.verb} {counted(len(plans))}: {listed(names)}",
             steps=tuple(each.summary for each in plans.values()),
             warnings=(
-                *(f"Left out: {each}." for each in [*left_out[:MOST_NAMED], *more]),
+                *(f"Left out: {each}." for each in left_out),
                 *dict.fromkeys(warning for each in plans.values() for warning in each.warnings),
             ),
             details={"names": names, "jobs": [each.to_json() for each in plans.values()]},

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, cast
 from pitboard.backends.agent.shared import braces, secrets, syntax
 from pitboard.backends.kinds.inputs import JobInputs
 from pitboard.backends.model.problem import UsageProblem
-from pitboard.backends.model.sweep_options import MOST_JOBS, values_in
+from pitboard.backends.model.sweep_options import MOST_JOBS, RESERVED, values_in
 
 LONGEST_LABEL = 30
-_QUOTING = re.compile(r"""(?s)\\.|['"]""")
+_QUOTING = re.compile(r"""(?s)\\.|\$\(|['"`()\n]|(?<!\S)#""")
+_CLOSERS = {"'": "'", '"': '"', "`": "`", "$(": ")", "(": ")", "#": "\n"}
+_LOOKS_UNFILLED = re.compile(r"(?:^|[\s=])(\{[A-Za-z_][\w.-]*\})(?=\s|$)")
 
 
 class Point(NamedTuple):
@@ -23,12 +25,15 @@ class Point(NamedTuple):
 
 
 def _open_quote(line: str) -> str:
-    quote = ""
-    for found in _QUOTING.findall(line):
-        mark = found[-1] if quote == "'" else found  # Within single quotes a backslash escapes nothing.
-        if mark in ("'", '"') and quote in ("", mark):
-            quote = "" if quote else mark
-    return quote
+    """At the line's end. Within a substitution, the quotes around it do not count."""
+    opened = [""]
+    for mark in _QUOTING.findall(line):
+        is_plain = opened[-1] in ("'", "#")  # There a backslash escapes nothing.
+        if (mark[-1] if is_plain else mark) == _CLOSERS.get(opened[-1]):
+            opened.pop()
+        elif not is_plain and mark in (("$(", "`") if opened[-1] == '"' else _CLOSERS):
+            opened.append(mark)
+    return opened[-1] if opened[-1] in ("'", '"') else ""
 
 
 class _Filler:
@@ -38,9 +43,8 @@ class _Filler:
     def text(self, text: str, for_shell: bool = False) -> str:
         def word_for(key: str, at: int) -> str:
             self.used.add(key)
-            value = re.sub(
-                r"(?<![${])(?=\{(?:name|gpus)\})", r"\\", self._point[key]
-            )  # The host fills those.
+            # The host would fill these two in.
+            value = re.sub(r"(?<![${])(?=\{(?:name|gpus)\})", r"\\", self._point[key])
             if not for_shell or shlex.quote(value) == value:
                 return value
             quote = _open_quote(text[:at])
@@ -88,6 +92,15 @@ def _label(point: Mapping[str, str]) -> str:
         for key, value in point.items()
     )
     return "-".join(re.sub(r"[^\w.+-]+", "_", part).strip("_") for part in parts)
+
+
+def unfilled(values: JobInputs) -> list[str]:
+    """What looks like a placeholder in a grid's command, and has no values."""
+    if not values.get("each"):
+        return []
+    words = [*(values.get("command") or ()), *(values.get("args") or ())]
+    found = dict.fromkeys(each for word in words for each in _LOOKS_UNFILLED.findall(word))
+    return [each for each in found if each[1:-1] not in (*values["each"], *RESERVED)]
 
 
 def check_size(count: int) -> None:

@@ -35,7 +35,7 @@ from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem, Unreachable
 
 LOOK_EVERY = 1.0
-REST = 60.0  # seconds before a host that could not take a job is tried for it again
+SHORT_REST, REST = 5.0, 60.0  # seconds before a host that did not take a job is tried for it again
 
 
 async def _relay_source(context: ActionContext, job: Job, target: HostSession, ticket: str) -> None:
@@ -58,11 +58,15 @@ async def _relay_source(context: ActionContext, job: Job, target: HostSession, t
     await target.ask(KEEP_SOURCE, sent)
 
 
+def _sweep_or_own_id(job: Job) -> str:
+    return job.sweep.id if job.sweep else job.id
+
+
 class Mover:
     def __init__(self, context: ActionContext, launch: Action, tell: Callable[[Problem], None]) -> None:
         self._context, self._fleet, self._launch, self._tell = context, context.fleet, launch, tell
         self._moving: str | None = None  # the job that this cockpit is moving now
-        self._refused: dict[tuple[str, str], float] = {}  # when, by job and host
+        self._refused: dict[tuple[str, str], float] = {}  # until when, by job or sweep, and host
         self._told: set[tuple[str, str]] = set()
 
     async def watch(self) -> None:
@@ -71,21 +75,41 @@ class Mover:
                 await asyncio.sleep(LOOK_EVERY)
 
     def _has_room(self, host: str, job: Job) -> bool:
-        session = self._fleet.sessions.get(host)
-        if not (session and session.host.up) or time.monotonic() < self._refused.get((job.id, host), 0):
+        rests_until = max(self._refused.get((key, host), 0) for key in (job.id, _sweep_or_own_id(job)))
+        if host == job.host or time.monotonic() < rests_until:
             return False
-        return free_cards(session, job.share) >= (job.gpu_count or 0) and not in_line(session)
+        return free_cards(self._fleet.session(host), job.share) >= (job.gpu_count or 0)
 
     def _choose(self) -> tuple[Job, str] | None:
         """The one that has waited longest, unless its own host is about to start it."""
+        lines = {name: in_line(session) for name, session in self._fleet.sessions.items() if session.host.up}
         for job in self._fleet.jobs():
-            if job.state == "waiting" and job.may_move_to and not (job.move or job.foreign):
-                own = self._fleet.session(job.host)
-                is_next = job.queued == min((each.queued or 0 for each in in_line(own)), default=None)
-                free = [host for host in job.may_move_to if host != job.host and self._has_room(host, job)]
-                if free and not (is_next and free_cards(own, job.share) >= (job.gpu_count or 0)):
+            if (
+                job.state == "waiting"
+                and job.may_move_to
+                and job.host in lines
+                and not (job.move or job.foreign)
+            ):
+                free = [
+                    host for host in job.may_move_to if lines.get(host) == [] and self._has_room(host, job)
+                ]
+                if free and not self._is_about_to_start(job, lines[job.host]):
                     return job, max(free, key=lambda host: free_cards(self._fleet.session(host), job.share))
         return None
+
+    def _is_about_to_start(self, job: Job, line: list[Job]) -> bool:
+        is_next = job.queued == min((each.queued or 0 for each in line), default=None)
+        return is_next and free_cards(self._fleet.session(job.host), job.share) >= (job.gpu_count or 0)
+
+    def _note_refusal(self, job: Job, host: str, problem: Problem) -> None:
+        """The first is not told: most often the job has just started, or another cockpit is moving it."""
+        is_again, about = (job.id, host) in self._refused, (_sweep_or_own_id(job), host)
+        self._refused[about] = time.monotonic() + SHORT_REST  # The others of its sweep would fare alike.
+        lasts = is_again and not isinstance(problem, Unreachable)
+        self._refused[job.id, host] = time.monotonic() + (REST if lasts else SHORT_REST)
+        if is_again and about not in self._told:
+            self._told.add(about)
+            self._tell(Problem(f"{job.name} did not move to {host}: {problem.message}", problem.hint))
 
     async def move_one(self) -> bool:
         """Whether a job was moved."""
@@ -97,14 +121,7 @@ class Mover:
             await self._move(job, self._fleet.session(host))
             return True
         except Problem as problem:
-            self._refused[job.id, host] = time.monotonic() + (
-                REST / 12 if isinstance(problem, Unreachable) else REST
-            )
-            about = job.sweep.id if job.sweep else job.id, host
-            still = self._fleet.session(job.host).jobs()
-            if about not in self._told and any(each.id == job.id and not each.started for each in still):
-                self._told.add(about)
-                self._tell(Problem(f"{job.name} did not move to {host}: {problem.message}", problem.hint))
+            self._note_refusal(job, host, problem)
             return False
         finally:
             self._moving = None

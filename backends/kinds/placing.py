@@ -22,8 +22,20 @@ from pitboard.backends.model.job import Job
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem, Unreachable, UsageProblem
 
-_CHOOSES_CARDS = re.compile(r"torchrun|torch\.distributed|accelerate|deepspeed|mpirun|CUDA_VISIBLE_DEVICES")
+_LAUNCHER = re.compile(
+    r"""(?<![\w-])(?:(?:torchrun|mpirun|accelerate.launch)\s|torch\.distributed|deepspeed\s.*\.py\b)"""
+)
 _RANKS = re.compile(r"--(?:nproc[-_]per[-_]node|num[-_]processes|num_gpus)[= ](\d{1,3})\b")
+
+
+def cards_for(values: JobInputs) -> int | None:
+    """How many its command uses. None if it chooses them itself."""
+    line = " ".join(values["command"])
+    if "CUDA_VISIBLE_DEVICES" in " ".join([line, values.get("setup") or "", *(values.get("env") or ())]):
+        return None
+    if not _LAUNCHER.search(line):  # A script's own --num_processes are its workers.
+        return int(own[1]) if (own := re.search(r"--num[-_]gpus[= ](\d{1,3})\b", line)) else 1
+    return int(ranks[1]) if (ranks := _RANKS.search(line)) else None
 
 
 def free_cards(session: HostSession, share: bool) -> int:
@@ -94,19 +106,26 @@ class Placer:
     def _remark(self, text: str) -> None:
         self.remarks += [text] * (text not in self.remarks)
 
-    def _with_cards(self, values: JobInputs, hosts: Sequence[str]) -> JobInputs:
+    def _with_cards(self, values: JobInputs, in_grid: bool) -> JobInputs:
         """Without a number of cards, all the jobs of a sweep would start at once on the same one."""
-        has_cards = any(self._fleet.session(host).host.figures.gpus for host in hosts)
-        if values.get("gpus") is not None or not has_cards or not values.get("command"):
+        if values.get("gpus") is not None or not values.get("command"):
             return values
-        said = " ".join([*values["command"], values.get("setup") or "", *(values.get("env") or ())])
-        ranks = _RANKS.search(said)
-        if _CHOOSES_CARDS.search(said) and not (ranks and "CUDA_VISIBLE_DEVICES" not in said):
+        away = [host for host in self._hosts(values) if host in self._out]
+        hosts = [host for host in self._hosts(values) if host not in away]
+        if not any(self._fleet.session(host).host.figures.gpus for host in hosts):
+            if away and hosts:  # Or a dropped VPN would put the whole sweep on the laptop.
+                raise Problem(
+                    f"no host that answers has a GPU; {self._out[away[0]].message}",
+                    f"--gpus 0 runs it on {', '.join(hosts)} all the same",
+                )
+            if in_grid:
+                self._remark("There is no GPU to wait for, so all the jobs start at once.")
+            return values
+        if (count := cards_for(values)) is None:
             self._remark(
                 "The command chooses its own cards, so no job waits for any. --gpus makes them wait."
             )
             return values
-        count = int(ranks[1]) if ranks else 1
         self._remark(f"Each job gets {count} GPU{'s' * (count != 1)}; --gpus gives another number, or 0.")
         return {**values, "gpus": count}
 
@@ -116,6 +135,10 @@ class Placer:
         return await self._action.plan(self._context, {**values, **own})
 
     async def _try(self, host: str, values: JobInputs) -> Findings | Problem:
+        figures, count = self._fleet.session(host).host.figures, values.get("gpus") or 0
+        if len(figures.gpus) < count and not figures.gpu_error:
+            has = f"{len(figures.gpus)} of the {count} GPUs that a job needs" if figures.gpus else "no GPU"
+            return Problem(f"it has {has}")
         try:
             plan = await self._plan_on(host, {**values, "no_wait": False})
             return await findings_of(self._fleet.session(host), plan, _modules_of_copy(values))
@@ -181,9 +204,13 @@ class Placer:
         return await self._plan_on(host, values)
 
     async def place(self, values: JobInputs, in_grid: bool) -> Plan:
-        hosts = [host for host in self._hosts(values) if host not in self._out]
+        hosts = self._hosts(values)
         if values.get("any_host") or (in_grid and len(hosts) == 1):
-            values = self._with_cards(values, hosts)
+            values = self._with_cards(values, in_grid)
+        elif in_grid:
+            self._remark(
+                f"Every job runs on all of {', '.join(hosts)}; --any-host gives each job one of them."
+            )
         if values.get("any_host"):
             plan = await self._place_anywhere(values)
             self._spread[values["name"]] = values
@@ -191,6 +218,9 @@ class Placer:
             plan = await self._plan_on(values.get("host") or LOCAL, values)
         self._plans[values["name"]] = plan
         return plan
+
+    def has_host_left(self, name: str) -> bool:
+        return name in self._spread and any(host not in self._out for host in self._hosts(self._spread[name]))
 
     async def launch(self, context: ActionContext, plan: Plan, job_id: str) -> Job:
         """One that may go anywhere goes elsewhere, but only if it has certainly not started."""
@@ -208,9 +238,7 @@ class Placer:
                 assert job
                 return job
             except Problem as problem:
-                if name not in self._spread or (asked and isinstance(problem, Unreachable)):
-                    raise
                 self._out[plan.host] = problem
-                if all(host in self._out for host in self._hosts(self._spread[name])):
+                if (asked and isinstance(problem, Unreachable)) or not self.has_host_left(name):
                     raise
                 plan = await self._place_anywhere(self._spread[name])

@@ -1,6 +1,7 @@
 """A sweep: a preset's variants, the grid of --each, or both, launched together."""
 
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -18,7 +19,7 @@ from pitboard.backends.kinds.placing import Placer
 from pitboard.backends.kinds.steps import start_steps
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.plan import Plan
-from pitboard.backends.model.problem import Problem, UsageProblem
+from pitboard.backends.model.problem import Problem, Unreachable, UsageProblem
 
 LONGEST_STEM = 24
 
@@ -139,6 +140,37 @@ def _chain(values: JobInputs, chosen: dict[str, JobInputs]) -> None:
         jobs |= dict.fromkeys((name, f"{values['variants']['name']}-{name}"), each["name"])
 
 
+def _leave_out_repeats(chosen: dict[str, JobInputs], known: Sequence[Job]) -> list[str]:
+    """Takes from a grid the values that its sweep has run already. Returns the names of those jobs."""
+    members = [(job.sweep, job.name) for job in reversed(known) if job.sweep]
+    repeats = []
+    for label, each in list(chosen.items()):
+        sweep = each["sweep"]
+        same = [name for had, name in members if (had.id, had.values) == (sweep["id"], sweep["values"])]
+        if same and MASK not in sweep["values"].values():
+            repeats.append(same[0])
+            del chosen[label]
+    return repeats
+
+
+def _rename_taken(chosen: dict[str, JobInputs], taken: set[str]) -> None:
+    """Other values may give a name that the sweep has, as all long ones do."""
+    in_use = taken | {each["name"] for each in chosen.values()}
+    for each in chosen.values():
+        if each["name"] in taken:
+            numbered = (f"{each['sweep']['name']}-run{number}" for number in itertools.count(1))
+            each["name"] = next(name for name in numbered if name not in in_use)
+            in_use.add(each["name"])
+
+
+def _said_once(warnings: Sequence[str], jobs: Sequence[str]) -> list[str]:
+    """One of those that differ only in the jobs that they name."""
+    either = "|".join(map(re.escape, sorted(jobs, key=len, reverse=True)))
+    name = f"(?:{either})(?:-[0-9a-f]{{6}})?"  # or that of its copy
+    listing = re.compile(rf"{name}(?:, {name})*(?: and \d+ more)?")
+    return list({listing.sub("", text): text for text in warnings}.values())
+
+
 def _routine(launch: Launch) -> set[str]:
     """The steps that only hand it its cards and make its folders."""
     return set(start_steps(launch)) - set(start_steps({**launch, "visible": None, "makes": []}))
@@ -170,10 +202,23 @@ def _command_line(action: Action, values: JobInputs, points: Mapping[str, grid.P
 
 async def plan(action: Action, context: ActionContext, values: JobInputs) -> Plan:
     points, placer = _points(values), Placer(action, context)
-    chosen = _name(values, points, await placer.known_jobs([point.inputs for point in points.values()]))
+    known = await placer.known_jobs([point.inputs for point in points.values()])
+    chosen, is_grid = _name(values, points, known), any(point.label for point in points.values())
     _chain(values, chosen)
     if len({each["name"] for each in chosen.values()}) < len(chosen):
         raise UsageProblem("two variants have the same name", "leave name out of the variants")
+    taken, repeats = {job.name for job in known}, []
+    if is_grid:
+        repeats = _leave_out_repeats(chosen, known)
+        _rename_taken(chosen, taken)
+    if not chosen:
+        raise Problem(
+            f"the sweep has all of these values already, in {listed(repeats)}",
+            "to run them again, give another --name, or remove those jobs",
+        )
+    for each in chosen.values():  # Or the host that has the name would be passed over, for one that has not.
+        if each.get("any_host") and each["name"] in taken:
+            raise Problem(f"a job is already named {each['name']}", "give another --name")
     plans: list[Plan] = []
     for label, each in chosen.items():
         try:
@@ -193,7 +238,7 @@ async def plan(action: Action, context: ActionContext, values: JobInputs) -> Pla
     sweep = next(iter(chosen.values())).get("sweep")
     whole = plans[0]
     if sweep:
-        noun = "job" if any(point.label for point in points.values()) else "variant"
+        noun = "job" if is_grid else "variant"
         name = sweep["name"] if noun == "job" else values["variants"]["name"]
         whole = Plan(
             host=plans[0].host,
@@ -202,15 +247,26 @@ async def plan(action: Action, context: ActionContext, values: JobInputs) -> Pla
             steps=_steps(plans),
             details={"name": name, "variants": [each.to_json() for each in plans]},
         )
+    remarks = [f"Left out, as the sweep has their values already: {listed(repeats)}."] * bool(repeats)
+    remarks += [
+        f"No --each fills in {each}, so the program gets it as it is." for each in grid.unfilled(values)
+    ]
+    warnings = [text for each in plans for text in each.warnings]
+    if is_grid:
+        warnings = _said_once(warnings, [each["name"] for each in chosen.values()])
+    to_finish = "launch the rest with --variant, or fewer values of --each"
+    if sweep and is_grid and all(MASK not in point.shown.values() for point in points.values()):
+        to_finish = f"once every host answers, the same launch with --name {sweep['name']} starts the rest"
     return replace(
         whole,
         command=_command_line(action, values, points),
-        warnings=tuple(dict.fromkeys([*placer.remarks, *(text for each in plans for text in each.warnings)])),
+        warnings=tuple(dict.fromkeys([*remarks, *placer.remarks, *warnings])),
         kind="variants",
         request={
             "id": plans[0].request["id"],
             "variants": [replace(each, deliveries=()) for each in plans],
             "placer": placer,
+            "to_finish": to_finish,
         },
         deliveries=tuple(delivery for each in plans for delivery in each.deliveries),
         question=next((each.question for each in plans if each.question), None),
@@ -220,23 +276,29 @@ async def plan(action: Action, context: ActionContext, values: JobInputs) -> Pla
 async def run(context: ActionContext, plan: Plan) -> Outcome:
     placer: Placer = plan.request["placer"]
     jobs: list[Job] = []
-    said = len(placer.remarks)
-    for number, each in enumerate(plan.request["variants"]):
-        context.report(f"Launching {each.details['name']}", number / len(plan.request["variants"]))
+    problems: list[Problem] = []
+    plans, said = plan.request["variants"], len(placer.remarks)
+    for number, each in enumerate(plans):
+        name = each.details["name"]
+        context.report(f"Launching {name}", number / len(plans))
         try:
             # From the one id, so that repeating the whole launch repeats none of its parts.
             jobs.append(await placer.launch(context, each, f"{number:02x}{plan.request['id']}"))
         except Problem as problem:
-            if not jobs:
-                raise
-            rest = [later.details["name"] for later in plan.request["variants"][number + 1 :]]
-            raise Problem(
-                f"{listed([job.name for job in jobs])} went ahead, but then {problem.message}"
-                + f"; not tried: {listed(rest)}" * bool(rest),
-                "; ".join(
-                    filter(None, [problem.hint, "launch the rest with --variant, or fewer values of --each"])
-                ),
-            ) from None
+            is_lost_link = isinstance(problem, Unreachable)
+            problems.append(problem.at(name) if is_lost_link and plans[1:] else problem)
+            if not (is_lost_link and placer.has_host_left(name)):
+                break
+    if problems and not jobs:
+        raise problems[0]
+    if problems:
+        rest = [each.details["name"] for each in plans[len(jobs) + len(problems) :]]
+        raise Problem(
+            f"{listed([job.name for job in jobs])} went ahead, but then "
+            + "; ".join(problem.message for problem in problems)
+            + f"; not tried: {listed(rest)}" * bool(rest),
+            "; ".join(filter(None, [problems[-1].hint, plan.request["to_finish"]])),
+        )
     hosts = ", ".join(dict.fromkeys(job.host for job in jobs))
     message = f"Launched {listed([job.name for job in jobs])} on {hosts}"
     if waiting := [job.name for job in jobs if job.state == "waiting"]:

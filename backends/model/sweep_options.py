@@ -7,7 +7,7 @@ from pitboard.backends.model import option
 from pitboard.backends.model.option import Option
 
 MOST_JOBS = 100
-_RESERVED = ("name", "gpus", "checkpoint", "experiment")
+RESERVED = ("name", "gpus", "checkpoint", "experiment")
 
 
 def values_in(text: str) -> list[str]:
@@ -40,7 +40,7 @@ def grid(value: object) -> dict[str, str]:
         if not (re.fullmatch(r"[A-Za-z_][\w.-]{0,40}", name) and text):
             raise ValueError("needs NAME=V1,V2, as in lr=1e-4,1e-3")
         values = values_in(text)
-        if name in _RESERVED:
+        if name in RESERVED:
             raise ValueError(f"cannot fill in {{{name}}}, which has a meaning of its own")
         if name in axes:
             raise ValueError(f"has {name} twice")

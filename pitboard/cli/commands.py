@@ -79,9 +79,9 @@ LOOKING = (
     Subcommand(
         "wait",
         "reports.wait",
-        "wait for a job or a sweep to end; status 0 only if it succeeded",
+        "wait for jobs or a sweep to end; status 0 only if all succeeded",
         "pitboard wait seg-1",
-        (JOB, HOSTS),
+        (_argument("jobs", nargs="+", metavar="JOB", help="a name, an id or a sweep"), HOSTS),
     ),
     Subcommand(
         "open",

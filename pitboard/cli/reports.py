@@ -76,12 +76,12 @@ async def _report_end(cockpit: Cockpit, job: Job, quiet: bool) -> dict[str, obje
 
 async def wait(cockpit: Cockpit, arguments: Namespace) -> int:
     cockpit.include(arguments.hosts, usual=not arguments.hosts)
-    jobs = await cockpit.find_jobs([arguments.job], catch_up=True, sweeps=True)
+    jobs = await cockpit.find_jobs(arguments.jobs, catch_up=True, sweeps=True)
     ended = [
         await _report_end(cockpit, await cockpit.wait(job), arguments.json) for job in last_of_chains(jobs)
     ]
     if arguments.json:
-        print_json(ended if jobs[0].is_of_sweep(arguments.job) else ended[0])
+        print_json(ended if arguments.jobs[1:] or jobs[0].is_of_sweep(arguments.jobs[0]) else ended[0])
     return 0 if all(job["state"] == "succeeded" for job in ended) else 1
 
 

@@ -146,6 +146,32 @@ async def test_a_host_without_the_code_or_the_environment_is_passed_over(lab):
     assert "refused" in await passed_over()
     with pytest.raises(Problem, match=r"no host can run it: .*bob: there is no .*train\.py"):
         await lab.plan("a", copy=None, setup=None)
+    with pytest.raises(Problem, match="no host that answers has a GPU; ada: "):
+        await lab.plan("a", host="ada,local")
+    assert "local is passed over: it has no GPU." in (await lab.plan("a", host="bob,local")).warnings
+
+
+async def test_a_link_that_is_lost_in_one_launch_does_not_hold_up_the_others(lab, monkeypatch):
+    real = HostSession.change
+
+    async def change(session, verb, request):
+        job = await real(session, verb, request)
+        if session.name == "ada":
+            raise Unreachable("the link was cut")
+        return job
+
+    monkeypatch.setattr(HostSession, "change", change)
+    with pytest.raises(Problem, match=r"s-b, s-c went ahead, but then s-a: the link was cut; .*--name s"):
+        await lab.launch("{w}", name="s", each={"w": "a,b,c"})
+    assert {name: job.host for name, job in (await lab.jobs()).items()} == {
+        "s-a": "ada",
+        "s-b": "bob",
+        "s-c": "bob",
+    }
+    plan = await lab.plan("{w}", name="s", each={"w": "a,b,c,d"}, any_host=None)
+    assert plan.details["variants"][0]["name"] == "s-d" and "--any-host gives each job one" in str(
+        plan.warnings
+    )
 
 
 async def move_cut_after(lab, monkeypatch, is_last):
@@ -201,6 +227,7 @@ async def test_a_held_job_waits_for_the_answer_and_a_late_launch_is_barred(lab, 
     await lab.cockpit.fleet.session("ada").change(jobs.KILL, {"job": killed.id})
     await lab.cockpit.catch_up()
     assert (await lab.jobs())["long-killed"].state == "killed"
+    assert not lab.notices  # One refusal may only mean that another cockpit came first.
 
     await move_cut_after(lab, monkeypatch, lambda asked: asked[-1] is queue.HOLD)
     await lab.release("long")

@@ -9,7 +9,7 @@ import pytest
 
 from pitboard.backends import config
 from pitboard.backends.all_actions import ACTIONS
-from pitboard.backends.kinds import grid, variants
+from pitboard.backends.kinds import grid, placing, variants
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.job_filter import matcher
 from pitboard.backends.model.problem import Problem, UsageProblem
@@ -25,7 +25,18 @@ def points(*each, **values):
     return grid.points_of({"each": EACH.read(list(each)), **values})
 
 
-@pytest.mark.parametrize("line", ["{v}", "'{v}'", '"{v}"', '\'\\\'\\"""{v}'])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{v}",
+        "'{v}'",
+        '"{v}"',
+        '\'\\\'\\"""{v}',
+        '"$(printf %s "{v}")"',
+        '"$(:){v}"',
+        "'' # it's\nprintf %s {v}",
+    ],
+)
 def test_values_pass_through_a_shell_as_they_were_typed(line):
     made = points("v=" + ",".join(ODD).replace("\\,", "\\ ,"), command=["sh", "-c", f"printf %s {line}"])
     said = [subprocess.check_output(point.inputs["command"], text=True) for point in made]
@@ -39,6 +50,48 @@ def test_a_grid_fills_every_text_and_leaves_other_braces():
     last = made[-1].inputs
     assert last["command"] == ["train.py", "--lr=0.10", "${lr}", "{{lr}}", "{lr}", "{other}", "{name}"]
     assert (last["env"], last["cwd"]) == ({"O": "a,b"}, "runs/0.10")
+
+
+def test_a_placeholder_with_no_values_is_pointed_out():
+    command = ["train.py", "{lr}", "--seed={sed}", "{name}", "--file={epoch}-{step}", "${x}"]
+    assert grid.unfilled({"each": {"lr": "1"}, "command": command}) == ["{sed}"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cards"),
+    [
+        ("python ppo.py --num-processes 16 --no-accelerate --deepspeed conf/deepspeed/z.json", 1),
+        ("python train_net.py --num-gpus 4", 4),
+        ("/env/bin/torchrun --nproc_per_node=2 train.py", 2),
+        ("accelerate launch --num_processes 3 train.py", 3),
+        ("python -m torch.distributed.run --nproc-per-node gpu train.py", None),
+        ("deepspeed train.py", None),
+        ("env CUDA_VISIBLE_DEVICES=1 python train.py", None),
+    ],
+)
+def test_the_number_of_cards_is_read_from_the_command(line, cards):
+    assert placing.cards_for({"command": line.split(), "setup": "conda activate deepspeed"}) == cards
+
+
+def test_a_sweep_that_is_launched_again_gets_only_the_values_that_it_lacks():
+    def launch(values, *flags, run=ask, **how):
+        return run("launch", "--name=s", f"--each=data={values}", *flags, "--", "true", "{data}", **how)
+
+    first, second = "a" * 40, "b" * 40  # too long for a name
+    assert [job["name"] for job in launch(first)] == ["s-run1"]
+    plan = launch(f"{second},{first}", "--dry-run")
+    assert [each["name"] for each in plan["variants"]] == ["s-run2"]
+    assert "Left out, as the sweep has their values already: s-run1." in plan["warnings"]
+    assert "There is no GPU to wait for, so all the jobs start at once." in plan["warnings"]
+    assert "has all of these values already" in launch(first, run=cli, status=1, text=True).stderr
+    again = cli("launch", "--any-host", "--name=s-run1", "--", "true", status=1, text=True)
+    assert "a job is already named s-run1" in again.stderr and "no host" not in again.stderr
+
+
+def test_a_grid_warns_once_of_what_holds_for_all_its_jobs(home):
+    (home / "train.py").touch()
+    plan = ask("launch", "--each=lr=1,2,3,4,5,6,7", "--dry-run", "--", "python3", "train.py", "{lr}")
+    assert sum("may overwrite" in each for each in plan["warnings"]) == 1
 
 
 def test_a_secret_is_in_no_name_and_no_listed_value():
@@ -146,6 +199,7 @@ async def test_a_sweep_is_launched_marked_killed_pruned_pulled_and_removed_by_it
     assert {job["state"] for job in killed.values()} == {"killed"} and killed[names[2]]["started"] is None
 
     assert [job["state"] for job in ask("wait", "train", *marvin.flags, status=1)] == ["killed"] * 3
+    assert [job["name"] for job in ask("wait", *names[:2], *marvin.flags, status=1)] == names[:2]
 
     pulled = ask("pull", *names[:2], "--only", "best", "--to", "best", *marvin.flags)
     assert [sorted(path.name for path in Path(each["folder"]).rglob("*.pt")) for each in pulled] == [
@@ -161,6 +215,8 @@ async def test_a_sweep_is_launched_marked_killed_pruned_pulled_and_removed_by_it
     with pytest.raises(Problem, match="has not ended, so nothing was removed"):
         await marvin.cockpit.plan(ACTIONS["remove"], {"job": first, "jobs": [first, successor]})
     await marvin.do("kill", successor.name)
+    plan = await marvin.plan("remove", successor.name)
+    assert plan.warnings == (f"Starred: {successor.name}.",)
     assert len(ask("remove", "train", "--yes", *marvin.flags)["names"]) == 4
 
 

@@ -6,8 +6,8 @@ import signal
 import time
 from typing import Callable, Dict, List, NamedTuple, Optional
 
-from ..core import job_state, store
-from ..core.job_files import EXIT, MOVE, RECORD, SECRETS, STOP, Exit, StopIntent
+from ..core import job_state, processes, store
+from ..core.job_files import EXIT, MOVE, RECORD, RUN, SECRETS, STOP, Exit, StopIntent
 from ..core.parts import Known
 from ..core.store import JobFolder
 from ..logind.host import is_shutting_down
@@ -21,7 +21,7 @@ from ..telemetry import gpus
 from . import bounds, numbering
 
 POLL = 1.0
-LONGEST_REST = 30.0  # seconds for which one that is far back in the line looks only at the job before it
+LONGEST_REST = 300.0  # seconds for which one that is far back in the line looks only at the job before it
 SHORTEST_ID = 4
 ENDINGS = {"failed": "failed", "killed": "was killed", "lost": "was lost", "interrupted": "was interrupted"}
 
@@ -218,12 +218,21 @@ def place(request: Launch, known: Known, cards: gpus.Gpus) -> Launch:
     }
 
 
+def _waits_for(job_id: str) -> Optional[str]:
+    """None once it has left the line. It reads far less than a view does."""
+    folder = JobFolder(job_id)
+    if folder.has(STOP) or folder.has(MOVE) or not processes.is_alive(folder.read(RUN).get("supervisor")):
+        return None
+    return folder.read(RECORD).get("waiting")
+
+
 class Waiter:
     def __init__(self, folder: JobFolder) -> None:
         self.folder, self.record = folder, folder.read(RECORD)
         self.cards, self.job_list = gpus.Gpus(), job_state.JobList()
         self.terminated = False
         self._behind: Optional[str] = None
+        self._its_reason: Optional[str] = None  # for which the job before this one was last seen to wait
         self._looked = 0.0
 
     def wait(self) -> bool:
@@ -247,15 +256,15 @@ class Waiter:
         """If each of a long line read every job each second, they would take a core from the training."""
         if self.folder.has(MOVE):
             return True
-        if not self._behind or time.monotonic() - self._looked > LONGEST_REST:
+        if not (self._behind and self._its_reason) or time.monotonic() - self._looked > LONGEST_REST:
             return False
-        ahead = job_state.view(JobFolder(self._behind))
-        return ahead["state"] == "waiting" and not ahead["move"]
+        return _waits_for(self._behind) == self._its_reason
 
     def _look(self) -> Turn:
         known = self.job_list.read()
         turn = turn_in_line(self.record, known, self.cards)
         self._behind, self._looked = turn.behind, time.monotonic()
+        self._its_reason = turn.behind and _waits_for(turn.behind)
         other = _awaited(self.record, known)
         news: Record = {"waiting": turn.waits or self.record["waiting"]}
         if other:
