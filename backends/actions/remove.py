@@ -62,7 +62,8 @@ async def run_remove(context: ActionContext, plan: Plan) -> Outcome:
         session = context.fleet.session(host)
         remarks += _placed((await session.ask(REMOVE, request))["remarks"], host, len(plan.request))
         await session.read_jobs()
-    said = "; ".join([f"Removed {listed(plan.details['names'])}", *remarks])
+    names = plan.details["names"]
+    said = ("\n" if names[1:] else "; ").join([f"Removed {listed(names)}", *remarks])
     return Outcome(said, document={**plan.details, "remarks": remarks})
 
 

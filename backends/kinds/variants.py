@@ -289,12 +289,12 @@ async def run(context: ActionContext, plan: Plan) -> Outcome:
             problems.append(problem.at(name) if is_lost_link and plans[1:] else problem)
             if not (is_lost_link and placer.has_host_left(name)):
                 break
-    if problems and not jobs:
+    if len(problems) == 1 and not jobs:
         raise problems[0]
     if problems:
         rest = [each.details["name"] for each in plans[len(jobs) + len(problems) :]]
         raise Problem(
-            f"{listed([job.name for job in jobs])} went ahead, but then "
+            f"{listed([job.name for job in jobs])} went ahead, but then " * bool(jobs)
             + "; ".join(problem.message for problem in problems)
             + f"; not tried: {listed(rest)}" * bool(rest),
             "; ".join(filter(None, [problems[-1].hint, plan.request["to_finish"]])),

@@ -11,7 +11,9 @@ from pitboard.backends.agent.protocol import jobs, queue
 from pitboard.backends.all_actions import ACTIONS
 from pitboard.backends.cockpit import Cockpit
 from pitboard.backends.hosts.session import HostSession
+from pitboard.backends.model.job import Job
 from pitboard.backends.model.problem import Problem, Unreachable
+from pitboard.backends.model.sweep import Sweep
 from tests.doubles.nvml import IDLE
 from tests.driving import soon
 
@@ -245,3 +247,15 @@ async def test_a_held_job_waits_for_the_answer_and_a_late_launch_is_barred(lab, 
         )
     await lab.until("held", "succeeded")
     assert [line for line in lab.ran() if line.startswith("held")] == ["held ada first"]
+
+
+def test_a_host_that_keeps_refusing_is_told_of_once_for_a_sweep():
+    cockpit, notices = Cockpit(config.load()), []
+    cockpit.on_notice = notices.append
+    first, second = (Job(name * 8, name, "ada", "waiting", sweep=Sweep("1", "s", {})) for name in "ab")
+    assert cockpit._mover._has_room("bob", second)
+    cockpit._mover._note_refusal(first, "bob", Problem("it lacks torch"))
+    assert not notices and not cockpit._mover._has_room("bob", second)
+    for job in (first, second, second):
+        cockpit._mover._note_refusal(job, "bob", Problem("it lacks torch"))
+    assert [each.message for each in notices] == ["a did not move to bob: it lacks torch"]

@@ -217,7 +217,8 @@ async def test_a_sweep_is_launched_marked_killed_pruned_pulled_and_removed_by_it
     await marvin.do("kill", successor.name)
     plan = await marvin.plan("remove", successor.name)
     assert plan.warnings == (f"Starred: {successor.name}.",)
-    assert len(ask("remove", "train", "--yes", *marvin.flags)["names"]) == 4
+    removed = cli("remove", "train", "--yes", *marvin.flags, text=True).stdout.splitlines()
+    assert removed[0].count("train-") == 4 and removed[1:]  # and a line for what stays of each
 
 
 async def test_a_card_with_something_small_and_idle_is_shared_only_when_asked(marvin):
