@@ -103,6 +103,15 @@ def unfilled(values: JobInputs) -> list[str]:
     return [each for each in found if each[1:-1] not in (*values["each"], *RESERVED)]
 
 
+def _check_forgotten(values: JobInputs) -> None:
+    """Every job would fail on `--seed {seed}`. Any other such word may be the program's own template."""
+    line = " ".join([*(values.get("command") or ()), *(values.get("args") or ())]).replace("-", "_")
+    for each in unfilled(values):
+        key = each[1:-1]
+        if re.search(rf"{re.escape(key.replace('-', '_'))}[ =]{re.escape(each.replace('-', '_'))}", line):
+            raise UsageProblem(f"no --each gives values for {each}", f"add --each {key}=V1,V2")
+
+
 def check_size(count: int) -> None:
     if count > MOST_JOBS:
         raise UsageProblem(
@@ -129,6 +138,7 @@ def points_of(values: JobInputs) -> list[Point]:
         hidden = _secret_names(point, values)
         shown = {key: secrets.MASK if key in hidden else value for key, value in point.items()}
         points.append(Point("" if hidden else _label(point), shown, inputs))
+    _check_forgotten(values)
     labels = {point.label for point in points}
     if len(labels) == len(points) and all(0 < len(label) <= LONGEST_LABEL for label in labels):
         return points

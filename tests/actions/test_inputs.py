@@ -21,6 +21,7 @@ NOT_OPTIONS = {
     "own_copy",
     "near",
     "trees",
+    *("sweep", "order", "may_move_to", "moved_from", "marks"),
 }
 
 
