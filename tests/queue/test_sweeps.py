@@ -55,7 +55,7 @@ def test_a_grid_fills_every_text_and_leaves_other_braces():
 def test_a_placeholder_with_no_values_is_pointed_out():
     command = ["train.py", "{lr}", "--seed={sed}", "{name}", "--file={epoch}-{step}", "${x}"]
     assert grid.unfilled({"each": {"lr": "1"}, "command": command}) == ["{sed}"]
-    with pytest.raises(UsageProblem, match="no --each gives values for {seed}"):
+    with pytest.raises(UsageProblem, match=r"no --each gives values for \{seed\}"):
         points("lr=1,2", command=["train.py", "{lr}", "--seed", "{seed}"])
 
 
