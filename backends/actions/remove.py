@@ -40,6 +40,7 @@ async def plan_remove(context: ActionContext, values: Values) -> Plan:
         reply = await context.fleet.session(host).ask(PLAN_REMOVE, request)
         remarks += _placed(reply["remarks"], host, len(requests))
     names = [job.name for job in jobs]
+    starred = [job.name for job in jobs if job.starred]
     return Plan(
         host=jobs[0].host,
         summary=f"Remove {listed(names)} from {', '.join(requests)}",
@@ -49,6 +50,7 @@ async def plan_remove(context: ActionContext, values: Values) -> Plan:
             "leave every file that was written",
             *remarks,
         ),
+        warnings=(f"Starred: {listed(starred)}.",) if starred else (),
         details={"names": names, "ids": [job.id for job in jobs]},
         request=requests,
     )
@@ -60,7 +62,8 @@ async def run_remove(context: ActionContext, plan: Plan) -> Outcome:
         session = context.fleet.session(host)
         remarks += _placed((await session.ask(REMOVE, request))["remarks"], host, len(plan.request))
         await session.read_jobs()
-    said = "; ".join([f"Removed {listed(plan.details['names'])}", *remarks])
+    names = plan.details["names"]
+    said = ("\n" if names[1:] else "; ").join([f"Removed {listed(names)}", *remarks])
     return Outcome(said, document={**plan.details, "remarks": remarks})
 
 
