@@ -10,6 +10,7 @@ from textual.app import SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 from textual.strip import Strip
+from textual.timer import Timer
 
 from pitboard.backends.cockpit import Cockpit
 from pitboard.themes import DIALOG_STYLESHEET, STYLESHEET
@@ -33,6 +34,7 @@ from pitboard.tui.widgets.chart import Chart
 from pitboard.tui.widgets.outside_text import ink, shorten
 
 SHORTEST_GAP, LONGEST_GAP = 0.4, 1.0  # seconds between two updates that no key asked for
+QUICK, REST, LONGEST_SCROLL = 0.004, 0.15, 3.0  # seconds
 
 
 class WorkKey(BaseApp):
@@ -81,6 +83,8 @@ class Frame(PaneErrors, Painter, Appearance, Remapping, WorkKey, OrderedKeys):
         self.log_pane, self.details = LogPane(id="log"), JobDetailsPane(id="job")
         self._updated_at, self._news = 0.0, asyncio.Event()
         self._moved = False  # since the panes were last updated
+        self._update_took = 0.0
+        self._resting: Timer | None = None
 
     def refresh_css(self, animate: bool = True) -> None:
         """Skips the first theme, or the stylesheet would be parsed twice before the first frame."""
@@ -128,7 +132,9 @@ class Frame(PaneErrors, Painter, Appearance, Remapping, WorkKey, OrderedKeys):
         self._updated_at, self._moved = time.monotonic(), False
         self._news.clear()
         if self.is_running and self.board.is_attached:
+            began = time.thread_time()
             self.show_panes()
+            self._update_took = max(time.thread_time() - began, self._update_took / 2)
 
     async def _keep_current(self) -> None:
         """Updates the panes after news, and each second so that ages move on. Keys update them at once."""
@@ -140,7 +146,9 @@ class Frame(PaneErrors, Painter, Appearance, Remapping, WorkKey, OrderedKeys):
             await asyncio.sleep(max(least, self._updated_at + gap - time.monotonic()))
             while self.backlog.behind:
                 await asyncio.sleep(LOOK_AGAIN)
-            if self._news.is_set() or time.monotonic() - self._updated_at >= gap:  # or a key has seen to it
+            is_due = self._news.is_set() or time.monotonic() - self._updated_at >= gap
+            is_scrolling = self._moved and time.monotonic() - self._updated_at < LONGEST_SCROLL
+            if is_due and not is_scrolling:  # or a key has seen to it, or is about to
                 self.update_panes()
 
     def stopped_work(self) -> list[Strip]:
@@ -152,9 +160,13 @@ class Frame(PaneErrors, Painter, Appearance, Remapping, WorkKey, OrderedKeys):
         self.call_later(self.update_panes)
 
     def on_table_moved(self) -> None:
-        """The cursor is painted first. The other panes catch up once, however many keys have come."""
-        if not self._moved:
-            self._moved = True
+        """The cursor is painted first. Where the other panes are slow to follow, they wait for it to rest."""
+        self._moved = True
+        if self._resting:
+            self._resting.stop()
+        if self._update_took > QUICK and time.monotonic() - self._updated_at < LONGEST_SCROLL:
+            self._resting = self.set_timer(REST, self._catch_up_with_cursor)
+        else:
             self.call_after_refresh(self._catch_up_with_cursor)
 
     def _catch_up_with_cursor(self) -> None:
