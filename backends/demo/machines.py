@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from pitboard.backends.agent.protocol.host import GpuReading, GpuSample, GpuUser, HostSample
 from pitboard.backends.agent.protocol.kinds import PaceReading
-from pitboard.backends.agent.protocol.record import JobView, Listed, Stored
+from pitboard.backends.agent.protocol.record import JobView, Listed, Marks, Stored
 from pitboard.backends.agent.queue import waiting
+from pitboard.backends.agent.shared.endings import Why
 from pitboard.backends.agent.shared.refusal import Refusal
 from pitboard.backends.agent.shared.typed import pick
 from pitboard.backends.agent.telemetry.gpus import Gpus
@@ -114,6 +115,7 @@ class Machine:
             "processes": processes,
             "job": run.name if run else None,
             "free": not run,
+            "can_share": not run,
         }
 
     def cores(self, run: SimulatedRun, now: float) -> float:
@@ -170,9 +172,11 @@ class Machine:
         record, running, index = self.record(run), run.state == "running", run.hosts.index(self.name)
         view: JobView = {
             **pick(JobView, record, only=Listed),
+            **pick(JobView, run.marks, only=Marks),
+            "move": run.move,
             "state": run.state,
             "note": run.note,
-            "why": None,
+            "why": Why.CONTINUED if (run.note or "").startswith("continued as") else None,
             "exit_code": run.exit_code,
             "alive": run.alive,
             "supervised": run.alive,
@@ -186,6 +190,8 @@ class Machine:
             "pace": self.pace(run, now) if running else None,
             "alerts": {"watching": running, "raised": run.alerts, "webhook": False},
         }
+        if record["sweep"]:
+            view["code"] = {"commit": hex_id(12, "commit"), "dirty": False, "digest": hex_id(12, "digest")}
         if group := record["group"]:
             ending, slots = {"succeeded": "done", "killed": "killed"}.get(run.state), len(run.cards) or 1
             view["group"] = {**group, "index": index, "slots": slots, "supervised": running, "ending": ending}
@@ -207,7 +213,7 @@ class Machine:
 
     def run_queue(self, now: float) -> None:
         """Does what the supervisor of each waiting job would."""
-        for run in [each for each in self.runs if each.state == "waiting"]:
+        for run in [each for each in self.runs if each.state == "waiting" and not each.move]:
             try:
                 turn = waiting.turn_in_line(run.record, self.views(now), SimulatedGpus(self, now))
             except Refusal as refusal:

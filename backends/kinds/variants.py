@@ -95,6 +95,11 @@ def by_name(values: JobInputs) -> Mapping[str, JobInputs]:
     return {label: point.inputs for label, point in _points(values).items()}
 
 
+def secret_axes(values: JobInputs) -> set[str]:
+    """The names in --each whose values are secrets."""
+    return {key for point in _points(values).values() for key, value in point.shown.items() if value == MASK}
+
+
 def each_of(values: JobInputs) -> list[JobInputs]:
     return list(by_name(values).values())
 
@@ -192,8 +197,8 @@ def _steps(plans: list[Plan]) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def _command_line(action: Action, values: JobInputs, points: Mapping[str, grid.Point]) -> str:
-    hidden = {key for point in points.values() for key, value in point.shown.items() if value == MASK}
+def _command_line(action: Action, values: JobInputs) -> str:
+    hidden = secret_axes(values)
     given: dict[str, Any] = _overrides(values) if values.get("variants") else dict(values)
     given["each"] = {key: MASK if key in hidden else text for key, text in (given.get("each") or {}).items()}
     given["command"] = [*(given.get("command") or ()), *given.get("args", ())]
@@ -259,7 +264,7 @@ async def plan(action: Action, context: ActionContext, values: JobInputs) -> Pla
         to_finish = f"once every host answers, the same launch with --name {sweep['name']} starts the rest"
     return replace(
         whole,
-        command=_command_line(action, values, points),
+        command=_command_line(action, values),
         warnings=tuple(dict.fromkeys([*remarks, *placer.remarks, *warnings])),
         kind="variants",
         request={

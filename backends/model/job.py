@@ -22,7 +22,7 @@ from pitboard.backends.model.stage import Stage
 from pitboard.backends.model.sweep import Sweep
 
 STATES = ("waiting", "running", "succeeded", "failed", "killed", "interrupted", "lost", "unknown")
-TROUBLE_WORDS = {"began_again": "began again", "nan": "diverged", "stall": "stalled"}
+TROUBLE_WORDS = {"began_again": "began again", "nan": "diverged", "stall": "stalled", "simulator": "degraded"}
 
 
 @dataclass(frozen=True)
@@ -134,6 +134,7 @@ class Job:
         }
         if self.over:  # A supervisor that was killed, or lost power, never cleared it.
             standing.pop("stall", None)
+            standing.pop("simulator", None)
         return [standing[kind] for kind in TROUBLE_WORDS if kind in standing]
 
     @property

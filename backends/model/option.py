@@ -141,14 +141,14 @@ class Option:
 
 HOST = Option("host", "Host", "an SSH alias, user@address, an instance id, or local", "H", hosts)
 NAME = Option("name", "Name", "the job's name; by default the script's, with a number", "N")
-COMMAND = Option("command", "Command", "what to run", "COMMAND", command)
+COMMAND = Option("command", "Command", "what to run, as you would type it in a shell", "COMMAND", command)
 CHECKPOINTS = Option("checkpoints", "Checkpoints", "where it saves, such as 'out/ckpt_*.pt'", "GLOB")
 RESUME_WITH = Option("resume_with", "Resume with", "such as '--resume {checkpoint}'", "ARGS", template)
 # Also the keys of a preset.
 LAUNCH_OPTIONS = (
     HOST,
     Option("gpus", "GPUs", "how many free GPUs to give it; by default it sees them all", "N", count),
-    Option("cwd", "Folder", "by default the copy, the current folder on local, or else home", "DIR"),
+    Option("cwd", "Folder", "by default the copy, this folder on local, or else home", "DIR"),
     Option("setup", "Set-up line", "a shell line to run first, such as 'workon mxnet'", "LINE"),
     COMMAND,
     NAME,
@@ -156,6 +156,12 @@ LAUNCH_OPTIONS = (
     RESUME_WITH,
     Option("env", "Variables", "environment variables, as NAME=VALUE", "K=V", variables, repeats=True),
     Option("max_hours", "Max hours", "stop it after this long", "H", positive),
-    Option("grace", "Grace", "seconds from SIGTERM to SIGKILL; 15, or 35 for torchrun", "S", amount),
-    Option("on_notice", "On notice", "a signal for a Spot interruption, such as USR1", "SIGNAL", signal_name),
+    Option("grace", "Time to stop", "seconds to save in before a kill; 15, or 35 for torchrun", "S", amount),
+    Option(
+        "on_notice",
+        "Spot signal",
+        "a signal to save on, 2 min before EC2 ends it; such as USR1",
+        "SIGNAL",
+        signal_name,
+    ),
 )

@@ -9,6 +9,7 @@ from typing import Any
 
 from pitboard.backends.cockpit import Cockpit
 from pitboard.backends.model import units
+from pitboard.backends.model.chain import state_word
 from pitboard.backends.model.cost import limit_in_words
 from pitboard.backends.model.host import Host
 from pitboard.backends.model.job import Job
@@ -32,7 +33,8 @@ def _host_rows(host: Host) -> Iterator[list[object]]:
     yield [host.name, f"{figures.cpus} CPUs", use, memory, *filter(None, [figures.gpu_error])]
     for gpu in figures.gpus:
         start = [f"  GPU {gpu.index}", (gpu.name or units.DASH) + " (split by MIG)" * gpu.mig]
-        readings = [units.whole(gpu.utilization, "%"), units.share(gpu.memory_used, gpu.memory_total)]
+        memory = units.share(gpu.memory_used, gpu.memory_total) + " shared" * gpu.shared_memory
+        readings = [units.whole(gpu.utilization, "%"), memory]
         readings += [units.whole(gpu.temperature, "°C"), units.whole(gpu.power, "W")]
         users = dict.fromkeys(
             [*gpu.jobs, *(each.user or f"pid {each.pid}" for each in gpu.processes if not each.job)]
@@ -105,7 +107,7 @@ async def jobs(cockpit: Cockpit, arguments: Namespace) -> None:
             ],
             (
                 [
-                    *(job.name, job.id, ",".join(job.hosts), job.trainer, job.state),
+                    *(job.name, job.id, ",".join(job.hosts), job.trainer, state_word(job)),
                     units.whole(job.exit_code),
                     units.duration(job.runtime(snapshot.now)),
                     units.duration(job.first_step_seconds and round(job.first_step_seconds)),

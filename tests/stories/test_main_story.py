@@ -61,16 +61,16 @@ def test_launch_watch_increment_and_kill_torchrun_by_keys(tmux, new_sshd, gpus, 
     tmux.keys(
         "L", "Up", "Up", "Up", "Up", "Right", "Down", "1", "Down", "Down", "workon torch", "Down", command
     )
-    tmux.keys("Down", "seg-1", "Down", "out/ckpt_*.pt", "Down", "--resume {checkpoint}")
+    tmux.keys(*["Down"] * 3, "seg-1", "Down", "out/ckpt_*.pt", "Down", "--resume {checkpoint}")
     tmux.shows(r"Launch seg-1 on marvin, GPU 0 \(Tesla K20Xm\)")
     tmux.keys("Enter")
-    tmux.shows(r"seg-1 +running +marvin +torchrun.* epoch [1-9]\d+/1000")
+    tmux.shows(r"seg-1 +running +marvin .* epoch [1-9]\d+/1000.* torchrun")
     tmux.shows(r"epoch \d+/1000 loss=")
 
     tmux.keys("I")
     tmux.shows(r"continue it as seg-2, from ckpt_\d+\.pt")
     tmux.keys(" --lr 0.001", "Enter")
-    tmux.shows(r"seg-2 +running +marvin +torchrun.* epoch \d+/1000")
+    tmux.shows(r"seg-2 ▸1 +running +marvin .* epoch \d+/1000")
     tmux.shows("seg-1 → seg-2 · loss")
     second, first = ask("jobs", *host.flags)
     epoch = re.search(r"ckpt_(\d+)\.pt", second["checkpoint"])[1]
@@ -86,7 +86,7 @@ def test_launch_watch_increment_and_kill_torchrun_by_keys(tmux, new_sshd, gpus, 
     tmux.keys("K")
     tmux.shows("Kill seg-2 on marvin")
     tmux.keys("y")
-    tmux.shows(r"seg-2 +killed")
+    tmux.shows(r"seg-2 ▸1 +killed")
     until(lambda: not processes_of([first["id"], second["id"]]))
     tmux.keys("@")
     tmux.shows("pitboard kill seg-2 --host marvin")

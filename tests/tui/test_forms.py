@@ -71,7 +71,7 @@ async def test_a_closed_form_is_offered_again_with_its_command_and_saved_without
 
 async def test_a_launch_that_needs_no_command_is_saved_as_a_preset():
     async with cockpit_screen(size=(80, 24)) as screen:
-        await screen.press("*", "ctrl+o")
+        await screen.press("asterisk", "ctrl+o")
         await screen.shows("there is nothing to save yet")
         await screen.press(*"/data/rcv1", "ctrl+o", *"rcv1", "enter")
         await screen.shows("pitboard launch rcv1")
