@@ -106,8 +106,10 @@ def sweep_row(row: JobRow, name: Strip, leader: Leader | None, now: float, wide:
     host = ink(f"{len(hosts)} hosts" if hosts[1:] else hosts[0])
     began = min((job.started for job in row.jobs if job.started), default=None)
     ended = max((job.ended or 0) if job.over else now for job in runs)
-    time = ink(units.duration(began and ended - began))
-    return TableRow({"JOB": name, "STATE": _state(runs), "HOST": host, "TIME": time}, [remark])
+    time = (
+        {"TIME": ink(units.duration(began and ended - began))} if wide else {}
+    )  # Its best run needs the room.
+    return TableRow({"JOB": name, "STATE": _state(runs), "HOST": host, **time}, [remark])
 
 
 def sweep_lines(row: JobRow, leader: Leader | None) -> Iterator[Strip]:
