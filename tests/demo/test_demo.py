@@ -231,6 +231,22 @@ def test_it_reads_no_config_and_leaves_nothing_behind(home, tmp_path, ending):
     assert (sorted(home.rglob("*")), list(tmp_path.iterdir())) == (before, [])
 
 
+def test_it_ends_when_its_terminal_goes_without_a_signal(home, tmp_path):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    environment, seen = os.environ | {"TMPDIR": str(tmp_path), "TERM": "xterm-256color"}, b""
+    demo = subprocess.Popen([*PITBOARD, "demo"], stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
+    os.close(theirs)
+    try:
+        with open(ours, "rb", buffering=0) as terminal:
+            while b"marvin" not in seen:
+                seen += terminal.read(1 << 16)
+        until(lambda: demo.poll() is not None)
+    finally:
+        demo.kill()
+    assert (demo.returncode, list(tmp_path.iterdir())) == (0, [])
+
+
 def test_it_needs_a_terminal_and_is_loaded_by_nothing_else():
     assert "needs a terminal" in cli("demo", status=1).stderr
     probe = "import sys, pitboard.cli, pitboard.tui.app; sys.exit(any('.demo' in m for m in sys.modules))"

@@ -1,7 +1,8 @@
 """The app's output: only the cells that changed, and no faster than the terminal takes them."""
 
-from collections.abc import Iterator
-from typing import Any, cast
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, TextIO, cast
 
 from rich.console import Console, RenderableType
 from textual import events
@@ -54,7 +55,32 @@ class _Changes(CompositorUpdate):
         return text + self._app.backlog.sending(len(text.encode(errors="replace")))
 
 
+class _Output:
+    """Textual's writing thread would die with the terminal, and the app then wait for it for ever."""
+
+    def __init__(self, file: TextIO, on_lost: Callable[[], object]) -> None:
+        self._file, self._on_lost = file, on_lost
+        self.fileno = file.fileno
+
+    def write(self, text: str) -> None:
+        try:
+            self._file.write(text)
+            self._file.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._file.fileno())
+            self._on_lost()
+
+    def flush(self) -> None:
+        pass
+
+
 class _Driver(LinuxDriver):
+    def __init__(self, app: App[Any], **settings: Any) -> None:
+        super().__init__(app, **settings)
+        # No SIGHUP comes to a program that has left its terminal's session, as under `su -c`.
+        output = _Output(cast(TextIO, self._file), lambda: self._loop.call_soon_threadsafe(app.exit))
+        self._file = cast(Any, output)
+
     @property
     def _painter(self) -> "Painter":
         return cast(Painter, self._app)
