@@ -23,8 +23,11 @@ _METRIC = re.compile(
     r"|^\[?\d{1,9}[\]:]\s+[\w' -]{1,60}: ?-?\d+\.\d"
     r"|^(?:sim_trace_log:|\s*all )?[\s|]*(?:[-+\d./e%g]{1,30}[\s,;|]+){2,}[-+\d.]*\d"
     r"|^(?:epoch|step) \d+(?:/\d+)?$|finished iteration \d|\| running +\|.*\d\.\d|,(?:true|false),.*\d\.\d"
+    r"|^\d{1,9}[ \t,;]+-?\d+\.\d+$|trial \d+ finished with value"
 )
-_NOT_TRAINING = re.compile(r"wandb:|comet |\W{0,8}(?:new best|best |sav(?:ing|ed) |load(?:ing|ed) |resum)")
+_NOT_TRAINING = re.compile(
+    r"wandb:|comet |\W{0,8}(?:new best|best |metric \S+ improved|sav(?:ing|ed) |load(?:ing|ed) |resum)"
+)
 
 
 class _Training:
