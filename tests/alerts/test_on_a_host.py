@@ -144,8 +144,8 @@ async def test_a_job_that_has_diverged_or_stalled_does_not_look_healthy(home, co
 
 async def test_a_cockpit_and_watch_together_send_each_alert_once(new_sshd, gpus, home, hook, configure):
     command = 'case $PITBOARD_ALERT_KIND in test) exit 3; esac; echo "$PITBOARD_ALERT_TITLE" >> told'
-    # The disks are this machine's own, however full they are.
-    configure(webhook=hook.url, command=command, hold_seconds=0, mute=["disk"])
+    # The disks are this machine's own, however full they are. The hold lets both read the same.
+    configure(webhook=hook.url, command=command, hold_seconds=4, mute=["disk"])
     sshd = new_sshd()
     gpus.set(IDLE * 2)
     sshd.env |= gpus.env()

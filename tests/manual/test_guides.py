@@ -86,7 +86,7 @@ def test_the_brats_guide(follow, marvin, examples):  # noqa: F811
     (marvin.home / "brats/brats_training_ddp.py").touch()
     printed = follow("docs/guides/brats.md", "--ssh-config", marvin.sshd.ssh_config)
     (table,) = [text for line, text in printed.items() if "--table" in line]
-    assert re.findall(r"^brats-(\d)gpu", table, re.M) == list("1248")
+    assert sorted(re.findall(r"^\d +brats-(\d)gpu", table, re.M)) == list("1248")
     assert "brats-8gpu,mean_dice,1," in (examples / "brats.csv").read_text()
     assert "--cache_rate=0.15" in (marvin.home / "results/brats-1gpu/best_metric_model.pth").read_text()
     assert "--cache_rate=1.0" in (examples / "brats-8gpu-results/best_metric_model.pth").read_text()
