@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from pitboard.backends import paths, recent_launches
-from pitboard.backends.actions import diff, saves
+from pitboard.backends.actions import diff, saves, stacks
 from pitboard.backends.actions.action import Action, ActionContext, Outcome, Values
 from pitboard.backends.actions.launch import LAUNCH
 from pitboard.backends.actions.several import last_of_chains
@@ -60,6 +60,7 @@ from pitboard.backends.model.process import ProcessList
 from pitboard.backends.model.reading import Reading
 from pitboard.backends.model.saves import Checkpoints, DiskUse
 from pitboard.backends.model.snapshot import Snapshot
+from pitboard.backends.model.stacks import JobStacks
 from pitboard.backends.recent_launches import Recent
 from pitboard.backends.worker import Worker
 
@@ -332,7 +333,8 @@ class Cockpit:
                 await asyncio.sleep(2)
 
     async def wait(self, job: Job) -> Job:
-        while not job.over:
+        """Through any restarts."""
+        while not (job := self.fleet.follow_restarts(job)).over or job.awaits_restart:
             await asyncio.sleep(POLL)
             job = await self._latest(job)
         deadline = time.monotonic() + LAST_LOOK
@@ -358,6 +360,9 @@ class Cockpit:
 
     async def checkpoints(self, job: Job) -> Checkpoints:
         return await saves.checkpoints_of(self._context, job)
+
+    async def stacks(self, job: Job) -> JobStacks:
+        return await stacks.stacks_of(self._context, job)
 
     async def disk_use(self, job: Job) -> DiskUse:
         return await saves.disk_use_of(self._context, job)
@@ -514,6 +519,9 @@ class Cockpit:
         self.history.append(Done(time.time(), plan, f"Stopped part-way: {reached}", failed=True))
 
     async def plan(self, action: Action, values: Values) -> Plan:
+        if action.follows_restarts and values.get("job"):
+            jobs = {job.id: job for job in map(self.fleet.follow_restarts, values.get("jobs") or ())}
+            values = {**values, "job": self.fleet.follow_restarts(values["job"]), "jobs": [*jobs.values()]}
         alone = None if len(values.get("jobs") or ()) > 1 else values.get("job")
         if objection := alone and action.objection(alone):
             raise objection
@@ -533,4 +541,7 @@ class Cockpit:
             self.history.append(Done(time.time(), plan, str(problem), failed=True))
             raise
         self.history.append(Done(time.time(), plan, outcome.message, failed=False))
+        if job := outcome.job:  # Its host alone does not know what its chain has wasted.
+            wasted = next((each.wasted for each in self.fleet.jobs() if each.id == job.id), None)
+            return replace(outcome, job=replace(job, wasted=wasted))
         return outcome

@@ -77,6 +77,9 @@ class CockpitApp(Frame):
             show=False,
             tooltip="Two marked jobs' source, flags and packages, or a job's and its parent's",
         ),
+        Binding(
+            "u", "stacks", "Stacks", show=False, tooltip="Where each rank of the job is, and which is stuck"
+        ),
         Binding("b", "alerts", "Alerts", show=False, tooltip="What needs attention, and what did"),
         Binding("r", "retry", "Refresh", show=False, tooltip="Try hosts and AWS again now"),
         Binding(
@@ -372,6 +375,13 @@ class CockpitApp(Frame):
         if len(jobs) != 2:
             raise Problem("a diff needs two jobs", f"mark them with {key_now('Space')}")
         self.push_screen(DifferencePage(self.cockpit, *sorted(jobs, key=lambda job: job.started or math.inf)))
+
+    def action_stacks(self) -> None:
+        from pitboard.tui.dialogs.stacks import StacksPage  # not for the first frame
+
+        if not (job := self.selection().job):
+            raise Problem("no job is selected")
+        self.push_screen(StacksPage(self.cockpit, job))
 
     def action_history(self) -> None:
         from pitboard.tui.dialogs.pages import history_page  # not for the first frame

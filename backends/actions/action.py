@@ -60,6 +60,7 @@ class Action:
     run: Callable[[ActionContext, Plan], Awaitable[Outcome]]
     subject: str | None = None  # job, host, type or instance: the first argument, and the key's selection
     several: bool = False  # It takes any number of jobs, as the value "jobs", and judges each itself.
+    follows_restarts: bool = False  # A job that was restarted stands for the last of its restarts.
     options: tuple[Option, ...] = ()
     trailing: Option | None = None  # takes the words after --
     objection: Callable[[Job], Problem | None] = lambda job: None  # why it does not apply to a job

@@ -67,5 +67,6 @@ KILL = Action(
     run=EACH.run,
     subject="job",
     several=True,
+    follows_restarts=True,
     objection=_objection,
 )

@@ -19,6 +19,7 @@ ENTRYPOINTS = {
     "--pump": ".core.log_pump",
     "--container": ".runners.docker.entrypoint",
     "--keep": ".runners.drfc.entrypoint",
+    "--stacks": ".stacks.look",
     "--mpi": ".launchers.mpi.entrypoint",
 }
 

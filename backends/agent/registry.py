@@ -50,13 +50,15 @@ WATCHERS: List[Tuple[str, Callable[[Record], object]]] = [
     ("watchers.metric_files:MetricWatcher", lambda record: not (record.get("group") or {}).get("index")),
     ("watchers.rate:RateWatcher", lambda record: record.get("rate")),
     ("watchers.usage:UsageWatcher", lambda record: True),
+    ("watchers.stacks:StacksWatcher", lambda record: True),
     ("ec2.spot_watcher:SpotWatcher", lambda record: record["machine"].get("rental")),
     ("watchers.reboot:RebootWatcher", lambda record: not record["machine"].get("rental")),
     ("multinode.heartbeat:HeartbeatWatcher", lambda record: record.get("group")),
+    ("watchers.restarts:RestartWatcher", lambda record: record.get("restarts")),
     ("watchers.alert_watcher:AlertWatcher", lambda record: True),
 ]
 # Functions that revise a job's view, by the key of the record that calls for one.
-JUDGES = {"group": "multinode.view:judge"}
+JUDGES = {"group": "multinode.view:judge", "restarts": "restarts.view:judge"}
 FINDER = "runners.drfc.finder:FINDER"
 RENTED_SITE, RENTAL_SETTINGS = "ec2.rental:RentedSite", "/etc/pitboard/rental.json"
 VERB_FAMILIES = {
@@ -72,6 +74,7 @@ VERB_FAMILIES = {
     "multinode": "multinode.verbs",
     "source": "source.verbs",
     "storage": "storage.verbs",
+    "stacks": "stacks.verbs",
     "nodes": "multinode.preflight",
     "drfc": "runners.drfc.verbs",
     "doctor": "doctor.survey",

@@ -19,7 +19,7 @@ CAUSE_WAIT = 5.0
 def _lasts(kind: str) -> float | None:
     """How long a one-off alert is active. `began_again` outlasts its job: it says where the model is."""
     usual = HOUR if kind in endings.ENDS else None
-    return {"finished": HOUR / 6, "began_again": DAY}.get(kind, usual)
+    return {"finished": HOUR / 6, "began_again": DAY, "restarted": HOUR}.get(kind, usual)
 
 
 def is_unguarded(job: Job) -> bool:

@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import re
+import time
 from collections.abc import Awaitable, Callable, Iterable
 
 from pitboard.backends.agent.shared.refusal import Code
 from pitboard.backends.hosts.connect import Connector
 from pitboard.backends.hosts.session import HostSession
 from pitboard.backends.model.alert_settings import AlertSettings
+from pitboard.backends.model.chain_waste import with_waste
 from pitboard.backends.model.host import HostAddress
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.merge_nodes import merge_nodes
@@ -81,7 +83,7 @@ class Fleet:
                     best[job.id] = rank, job
         moved = {job.moved_from for _, job in best.values()}
         return sorted(
-            merge_nodes(job for _, job in best.values() if job.id not in moved),
+            with_waste(merge_nodes(job for _, job in best.values() if job.id not in moved), time.time()),
             # Those that wait come after those that run, in the order of the queue.
             key=lambda job: (
                 job.over,
@@ -97,6 +99,13 @@ class Fleet:
                 self.session(host)
             await self.read(HostSession.read_jobs)
         return self.find_job(job.id)
+
+    def follow_restarts(self, job: Job) -> Job:
+        """The job, or the last that restarts have made of it."""
+        jobs = {each.id: each for each in self.jobs()} if job.restarted_as else {}
+        while heir := jobs.pop(job.restarted_as or "", None):
+            job = heir
+        return job
 
     def find_sweep(self, wanted: str) -> list[Job]:
         """Its jobs, the first launched first. Empty if there is none, or if that names a job."""

@@ -70,7 +70,8 @@ class HostSession:
 
     async def ask(self, verb: Verb[Request, Reply], request: Request) -> Reply:
         # Added only now, so that no plan holds the webhook.
-        alerts = self.alerts.for_host(None if self.is_local else self.name) if verb.starts_job else None
+        name = None if self.is_local else self.name
+        alerts = self.alerts.for_host(name, self.host.hourly_cost) if verb.starts_job else None
         try:
             return await (await self.link()).ask(verb, request, alerts)
         except Problem as problem:

@@ -66,6 +66,7 @@ def launch_request(session: HostSession, values: JobInputs) -> Launch:
         **contained,
         "after": values.get("after") or None,
         "resume_after_reboot": values.get("resume_after_reboot") or None,
+        "restarts": values.get("restarts") or None,
         "args": values.get("args") or None,
         "may_wait": not values.get("no_wait"),
         "copy": values.get("own_copy"),
@@ -128,6 +129,7 @@ class Kind:
             "copy_of": job.id,
             "resume_after_reboot": job.resume_after_reboot or None,
             "share": job.share or None,
+            "restarts": job.restarts,
             **container.values_of(job),
             **job.written,
             **dict.fromkeys(job.inferred),
@@ -192,7 +194,7 @@ class Kind:
         return Outcome(message + self.remark(job) + news, job)
 
     def stop_steps(self, job: Job, stop: StopPlan) -> list[str]:
-        return stop_steps(stop, bool(job.checkpoints))
+        return ["call off its restart"] if job.awaits_restart else stop_steps(stop, bool(job.checkpoints))
 
     async def plan_kill(self, context: ActionContext, job: Job) -> Plan:
         request: JobRef = {"job": job.id}
@@ -214,6 +216,8 @@ class Kind:
 
     async def run_kill(self, context: ActionContext, plan: Plan) -> Outcome:
         job = await context.fleet.session(plan.host).change(jobs.KILL, plan.request)
+        if job.state == "failed" and job.restarts:
+            return Outcome(f"{job.name} had failed, and will not be restarted", job)
         if job.state != "killed":
             remark = f"; {self.what_is_gone(job)}" if plan.details["pids"] else ""
             return Outcome(f"{job.name} had already ended ({job.state}){remark}", job)

@@ -23,6 +23,7 @@ class JobInputs(LiblinearOptions, total=False):
     checkpoints: str
     resume_with: str
     max_hours: float
+    restarts: int
     grace: float
     on_notice: str
     after: str

@@ -26,6 +26,11 @@ def start_steps(launch: Launch) -> list[str]:
     steps += container.start_steps(launch, exports, lines) or direct
     if launch.get("on_notice"):
         steps.append(f"send it {launch['on_notice']} if EC2 gives notice of an interruption")
+    if count := launch.get("restarts"):
+        times = "once" if count == 1 else f"up to {count} times"
+        steps.append(
+            f"restart it {times} after a crash, a hang or NaN, and keep two copies of saves for that"
+        )
     return steps + ([f"stop it after {launch['max_hours']:g} h"] if launch["max_hours"] else [])
 
 

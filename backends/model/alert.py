@@ -8,7 +8,7 @@ from pitboard.backends.model.fields import iso_time
 
 KINDS = (
     *("finished", "ended", "failed", "lost", "stopped", "stall", "nan", "began_again", "interrupted"),
-    *("simulator", "heat", "disk", "gpu", "budget", "idle", "forgotten"),
+    *("restarted", "simulator", "heat", "disk", "gpu", "budget", "idle", "forgotten"),
 )
 
 
@@ -20,6 +20,7 @@ class SupervisorAlert:
     serial: int  # counts those of its kind
     message: str
     time: float
+    since: float | None = None  # when a stall began
     cleared: float | None = None
     webhook: str | None = None  # sending, sent or failed; None if the supervisor has none
     error: str | None = None

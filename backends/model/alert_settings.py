@@ -32,10 +32,11 @@ class AlertSettings:
     def hook(self) -> Webhook | None:
         return {"url": self.webhook, "format": self.format} if self.webhook else None
 
-    def for_host(self, name: str | None) -> AlertSetup:
+    def for_host(self, name: str | None, hourly_cost: float | None = None) -> AlertSetup:
         """What a new job's supervisor is told."""
         end_stalled = self.end_stalled_minutes and self.end_stalled_minutes * 60
         rules = AlertRules(host=name, mute=self.mute, stall=self.stall_minutes * 60, end_stalled=end_stalled)
+        rules["hourly_cost"] = hourly_cost
         return {"rules": rules, "webhook": self.hook if self.from_hosts else None}
 
 

@@ -31,6 +31,12 @@ class Leg(NamedTuple):
     run: Run
     job: Job | None = None
 
+    @property
+    def mark(self) -> str:
+        """Where it takes over a curve. A restart's cause comes first, as the chart may cut the end."""
+        trouble = self.job and self.job.restarted_for
+        return f"{trouble['kind'].replace('nan', 'NaN')}: {self.name}" if trouble else self.name
+
     def why_no_curves(self) -> str:
         """And what would give some."""
         job, run = self.job, self.run
@@ -139,7 +145,7 @@ class Chain:
                 kept = bisect.bisect_left(xs, x[0])
                 del xs[kept:], ys[kept:]
             if xs:
-                joins.append((x[0], leg.name))
+                joins.append((x[0], leg.mark))
             xs.extend(x)
             ys.extend(values)
         return Curve(xs, ys, tuple(joins))

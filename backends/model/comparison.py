@@ -17,10 +17,11 @@ from pitboard.backends.model.curves import jsonable
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.problem import Problem, UsageProblem
 from pitboard.backends.model.ranking import best_first, standings, usual_metric
+from pitboard.backends.model.waste import Waste
 
 _SETTING = re.compile(r"[+~]{0,2}[A-Za-z_][\w./]*=")
 _FLAG = re.compile(r"--?[A-Za-z]")
-_OWN_TITLES = ("#", "job", "state", "last", "gpus", "cost", "speed-up", "efficiency", "code")
+_OWN_TITLES = ("#", "job", "state", "last", "gpus", "cost", "speed-up", "efficiency", "code", "wasted")
 
 
 class MetricTarget(NamedTuple):
@@ -62,6 +63,7 @@ class ComparedJob:
     score: float | None = None  # its best, after any smoothing
     values: dict[str, str] = field(default_factory=dict)  # that its sweep gave it
     continued: bool = False
+    wasted: Waste | None = None
 
     def given(self, name: str) -> str:
         """A flag or a sweep's value, in words."""
@@ -94,7 +96,9 @@ class Comparison:
 
     def to_json(self) -> dict[str, object]:
         jobs = [
-            asdict(entry) | {"last": jsonable(entry.last), "code": entry.code and entry.code.to_json()}
+            asdict(entry)
+            | {"last": jsonable(entry.last), "code": entry.code and entry.code.to_json()}
+            | {"wasted": entry.wasted and entry.wasted.to_json()}
             for entry in self.entries
         ]
         return {"metric": self.metric, "target": self.target, "smooth": self.window, "jobs": jobs}
@@ -137,6 +141,8 @@ class Comparison:
                 "speed-up": lambda entry: f"{entry.speedup:.2f}×" if entry.speedup else units.DASH,
                 "efficiency": lambda entry: units.whole(entry.efficiency and entry.efficiency * 100, "%"),
             }
+        if any(entry.wasted and entry.wasted.words for entry in self.entries):
+            columns["wasted"] = lambda entry: (entry.wasted and entry.wasted.words) or units.DASH
         return columns
 
     def table(self) -> list[list[str]]:
@@ -203,7 +209,14 @@ def _entry(chain: Chain, differing: list[str], metric: str | None, target: float
         given = _true_flags(job)
         flags = {name: given.get(name) for name in differing}
         entry = ComparedJob(
-            job.id, job.name, job.state, _gpus(chain, job), flags, job.code, ignored=_ignored(job)
+            job.id,
+            job.name,
+            job.state,
+            _gpus(chain, job),
+            flags,
+            job.code,
+            ignored=_ignored(job),
+            wasted=job.waste,
         )
         entry = replace(
             entry, values=dict(job.sweep.values if job.sweep else {}), continued=state_word(job) != job.state

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pitboard.backends.agent.protocol.kinds import ExportReport, LiblinearOptions
-from pitboard.backends.agent.protocol.record import Move, Rate
+from pitboard.backends.agent.protocol.record import Move, Rate, Trouble
 from pitboard.backends.agent.protocol.source import Copy
 from pitboard.backends.agent.shared.endings import VERBS, Why
 from pitboard.backends.model.alert import SupervisorAlert, SupervisorAlerts
@@ -20,6 +20,7 @@ from pitboard.backends.model.process import Adoption
 from pitboard.backends.model.race import Race
 from pitboard.backends.model.stage import Stage
 from pitboard.backends.model.sweep import Sweep
+from pitboard.backends.model.waste import Waste
 
 STATES = ("waiting", "running", "succeeded", "failed", "killed", "interrupted", "lost", "unknown")
 TROUBLE_WORDS = {"began_again": "began again", "nan": "diverged", "stall": "stalled", "simulator": "degraded"}
@@ -58,7 +59,14 @@ class Job:
     grace: float | None = None
     on_notice: str | None = None  # the signal that it gets at a Spot notice
     resumed: int | None = None  # how many times in a row its chain has continued by itself
-    resumes: bool = False  # It was interrupted, and is still to be continued.
+    restarts: int | None = None  # that its chain may have
+    restarted: int | None = None  # how many of those are used
+    restarted_for: Trouble | None = None  # its parent's
+    restarted_as: str | None = None  # the id of the job that a restart made of it
+    redoes_from: float | None = None  # by its host's clock: what its chain did since then is done again
+    saves_every: float | None = None  # seconds between its parent's saves
+    wasted: Waste | None = None  # by its chain; None if that is only itself, and it has wasted nothing
+    resumes: bool = False  # It was interrupted or has failed, and is still to be continued.
     pending: bool = False  # An increment has stopped it, or is stopping it, and has yet to start the next.
     supervised: bool = True
     untraced: bool = False  # Nothing followed all of its processes, so one that left it may live on.
@@ -159,6 +167,14 @@ class Job:
     def command_line(self) -> str:
         return shlex.join(self.command)
 
+    @property
+    def waste(self) -> Waste:
+        return self.wasted or Waste.none(self.cost(0))
+
+    @property
+    def awaits_restart(self) -> bool:
+        return self.why == Why.RESTARTING
+
     def is_of_sweep(self, called: str) -> bool:
         return self.sweep is not None and called in (self.sweep.name, self.sweep.id)
 
@@ -176,8 +192,9 @@ class Job:
             *("setup", "env", "gpus", "checkpoints", "resume_with", "max_hours", "log_size", "hourly_cost"),
             *("on_notice", "resumed", "resumes", "found", "first_step_seconds", "export"),
             *("gpu_count", "after", "image", "mounts", "resume_after_reboot"),
-            *("starred", "comment", "moving_to", "moved_from"),
+            *("starred", "comment", "moving_to", "moved_from", "restarts", "restarted", "restarted_as"),
         )
+        trouble = self.restarted_for
         return {
             "id": self.id,
             "name": self.name,
@@ -186,6 +203,8 @@ class Job:
             **{key: getattr(self, key) for key in same},
             "code": self.code and self.code.to_json(),
             "sweep": self.sweep and asdict(self.sweep),
+            "restarted_for": trouble and {key: trouble.get(key) for key in ("kind", "message")},
+            "wasted": self.waste.to_json(),
             "warnings": list(self.warnings),
             "failure": self.failure and self.failure.to_json(),
             "pace": self.pace and asdict(self.pace),

@@ -156,6 +156,7 @@ LAUNCH_OPTIONS = (
     RESUME_WITH,
     Option("env", "Variables", "environment variables, as NAME=VALUE", "K=V", variables, repeats=True),
     Option("max_hours", "Max hours", "stop it after this long", "H", positive),
+    Option("restarts", "Restarts", "continue it up to this often after a crash, a hang or NaN", "N", count),
     Option("grace", "Time to stop", "seconds to save in before a kill; 15, or 35 for torchrun", "S", amount),
     Option(
         "on_notice",

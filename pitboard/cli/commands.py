@@ -133,6 +133,13 @@ LOOKING = (
         (JOB, HOSTS),
     ),
     Subcommand(
+        "stacks",
+        "inspecting.stacks",
+        "show where each rank of a job is, and which one the others wait for",
+        "pitboard stacks seg-2",
+        (JOB, HOSTS),
+    ),
+    Subcommand(
         "doctor",
         "inspecting.doctor",
         "report what a host has installed, and what does not fit",

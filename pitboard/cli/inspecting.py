@@ -12,6 +12,7 @@ from pitboard.backends.model import units
 from pitboard.backends.model.host import LOCAL
 from pitboard.backends.model.problem import Problem, UsageProblem
 from pitboard.backends.model.process import ORDERS, STRANDED_HINT, HostProcess
+from pitboard.cli.reports import find_jobs
 from pitboard.cli.terminal import complain, print_json, print_table, say
 
 
@@ -89,3 +90,13 @@ async def processes(cockpit: Cockpit, arguments: Namespace) -> None:
     )
     for each in listing.stranded:
         complain(f"warning: {each}", STRANDED_HINT)
+
+
+async def stacks(cockpit: Cockpit, arguments: Namespace) -> None:
+    (job,) = await find_jobs(cockpit, arguments, [arguments.job])
+    found = await cockpit.stacks(job)
+    if arguments.json:
+        print_json(found.to_json())
+    else:
+        for line, _ in found.lines():
+            say(line)

@@ -69,6 +69,8 @@ async def _report_end(cockpit: Cockpit, job: Job, quiet: bool) -> dict[str, obje
         say(": ".join(filter(None, [job.name, job.state + code, job.note])))
         if job.failure:
             _explain(job.failure)
+        if job.waste.words:
+            say(f"Wasted: {job.waste.words}" + (f". {job.waste.advice}." if job.waste.advice else ""))
         if job.bad_resume:
             say(f"It made no progress from {job.checkpoint}; `increment` offers the checkpoint before.")
     return job.to_json() | {"warnings": warnings}

@@ -23,7 +23,7 @@ RESERVED = {
     **dict.fromkeys(("ctrl+i", "ctrl+m", "ctrl+h"), "terminals send it as Tab, Enter or Backspace"),
 }
 # These are in the palette too, and give up their key to any name that the config gives it to.
-YIELDING = ("checkpoints", "diff", "code", "prune", "remove", "star", "note", "mark_rest")
+YIELDING = ("checkpoints", "diff", "stacks", "code", "prune", "remove", "star", "note", "mark_rest")
 
 
 def shown(key: str) -> str:

@@ -66,9 +66,13 @@ def _job_lines(job: Job, run: Run, now: float, hosts: Sequence[Host]) -> Iterato
     if (progress := run.digest.progress) and job.state == "running" and run.speed:
         left = f", {units.duration(run.time_left)} left" if run.time_left is not None else ""
         yield field("Progress", f"{progress.label}, {units.pace(run.speed, progress.unit)}{left}")
-    export = job.export or {}
+    if job.waste.words:
+        yield field("Wasted", job.waste.words + (f". {job.waste.advice}" if job.waste.advice else ""))
+    export, trouble = job.export or {}, job.restarted_for or {}
+    last_restart = f"; {job.parent} {trouble['words']}" if "words" in trouble else ""
     fields = {
         "Cost": job.hourly_cost and f"about {cost_text(job, run, now)} at {units.dollars(job.hourly_cost)}/h",
+        "Restarts": job.restarts and f"{job.restarted or 0} of {job.restarts} used{last_restart}",
         "First step": job.first_step_seconds is not None
         and f"{units.duration(round(job.first_step_seconds))} after its launch",
         "Policy": f"{export.get('output')}, from {export.get('checkpoint')}" if export else None,
@@ -83,7 +87,7 @@ def _job_lines(job: Job, run: Run, now: float, hosts: Sequence[Host]) -> Iterato
         "Reboot": job.resume_after_reboot and "it resumes by itself",
         "Set-up": job.setup,
         "Variables": shlex.join(f"{name}={value}" for name, value in job.env.items()),
-        "Continues": job.parent and f"{job.parent}, from {job.checkpoint}",
+        "Continues": job.parent and f"{job.parent}, from {job.checkpoint or 'the beginning'}",
         "Trainer": job.trainer != "command" and job.trainer,
         "Checkpoints": job.checkpoints,
         "GPUs": not places and ", ".join(job.gpus or ()),

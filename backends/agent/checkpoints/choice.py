@@ -44,7 +44,7 @@ class CheckpointChooser:
         last = self.logs[save.generation].last()
         return bool(last) and last[-1].diverged
 
-    def _after_nan(self, save: Checkpoint) -> Optional[str]:
+    def after_nan(self, save: Checkpoint) -> Optional[str]:
         if not self._has_diverged(save):
             return None
         window = self.logs[save.generation].around(save)
@@ -72,7 +72,7 @@ class CheckpointChooser:
         files = save_files.signature(save.path)
         torn = None if save.original else save_files.left_behind(save.path, files, self.survey.lives[-1][0])
         short = "it is much smaller than the save before" if self.survey.is_short(save) else None
-        return self._after_nan(save) or self._after_starting_over(save) or torn or short or self._export(save)
+        return self.after_nan(save) or self._after_starting_over(save) or torn or short or self._export(save)
 
     def _written_with(self, save: Checkpoint) -> List[Checkpoint]:
         """Other models from the same moment."""
@@ -130,7 +130,7 @@ class CheckpointChooser:
         if unproven and copy and exists(copy):
             said = "{} has not shown that it went on from {}, so that is still kept in {}"
             doubts.append(said.format(self._job(save), basename(start["checkpoint"]), copy))
-        if self._has_diverged(save) and not self._after_nan(save):
+        if self._has_diverged(save) and not self.after_nan(save):
             doubts.append("The loss of {} became NaN after this save.".format(self._job(save)))
         return doubts
 

@@ -53,6 +53,19 @@ class Copy(NamedTuple):
         self.facts["pinned"] = True
         _describe(self.folder, self.slot, self.facts)
 
+    def rely_on(self) -> None:
+        if self.facts.pop("spare", False):
+            _describe(self.folder, self.slot, self.facts)
+
+    def forget(self) -> None:
+        """Removes its description too, of which a long job would otherwise gather thousands."""
+        self.remove()
+        if not os.path.exists(self.path):
+            others = {
+                slot: facts for slot, facts in self.folder.read(KEPT)["copies"].items() if slot != self.slot
+            }
+            self.folder.update(KEPT, KeptNotes(copies=others))
+
     def remove_if_twin(self) -> bool:
         if not self.is_twin():
             return False
@@ -184,10 +197,11 @@ def _ways(folder: JobFolder, slot: str, path: str) -> List[Tuple[str, bool]]:
 
 
 def make(
-    folder: JobFolder, save: Checkpoint, writer: Optional[str], source: Optional[Copy]
+    folder: JobFolder, save: Checkpoint, writer: Optional[str], source: Optional[Copy], spare: bool = False
 ) -> Optional[Copy]:
     """None if the save changed meanwhile. `writer` is the id of its job, and `source` the copy that it is."""
-    slot = "copy-{}".format(len(folder.read(KEPT).get("copies", {})) + 1)
+    used = [int(each[len("copy-") :]) for each in folder.read(KEPT).get("copies", {}) if _SLOT.match(each)]
+    slot = "copy-{}".format(max(used, default=0) + 1)
     place = os.path.join(store.make_private(folder.file(KEPT)), slot)
     signature, members = save_files.signature(save.path), save_files.of(save.path)
     base = os.path.commonpath(list(map(os.path.dirname, members)))
@@ -207,6 +221,8 @@ def make(
                 "signature": source.facts["signature"] if source else signature,
                 "as_made": save_files.signature(os.path.join(draft, name)),
             }
+            if spare:
+                facts["spare"] = True
             _describe(folder, slot, facts)
             (os.rename if os.path.dirname(draft) == folder.file(KEPT) else os.symlink)(draft, place)
             store.sync_folder(folder.file(KEPT))

@@ -1,6 +1,7 @@
 """Finds a job's step and loss in its log, or else in its metric files: at its start, its end and a save."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections import Counter
@@ -9,7 +10,7 @@ from typing import Iterator, List, NamedTuple, Optional, Tuple
 from ..core.job_files import LOSSES
 from ..core.machine import read_bytes
 from ..core.store import JobFolder
-from ..shared import wire
+from ..shared import divergence, wire
 from .matching import Checkpoint
 from .notes import Position
 from .position import EPOCH, STEP, UNNAMED
@@ -106,6 +107,25 @@ class ProgressLog:
             shape = max(ranks, key=lambda each: ranks[each], default=None)
             self._last = [each for each in found if each.shape == shape]
         return self._last
+
+    def since_divergence(self) -> Tuple[List[LogReading], bool]:
+        """The readings since its loss was last a number, and whether it never was one."""
+        last, size, reach = self.last(), self.folder.size(self.name), PIECE
+        while last and last[-1].diverged:
+            found = [each for each in self._between(size - reach, size) if each.shape == last[-1].shape]
+            bad = list(itertools.takewhile(lambda each: each.diverged, reversed(found)))[::-1]
+            if len(bad) < len(found) or reach >= min(size, FURTHEST):
+                return bad, len(bad) == len(found) and reach >= size
+            reach *= 4
+        return [], False
+
+    def validates_after(self, offset: int) -> bool:
+        """Whether the latest loss on held-out data comes after that place, and is a number."""
+        size = self.folder.size(self.name)
+        text = read_bytes(self._path, min(size - offset, 8 * PIECE), max(offset, size - 8 * PIECE)).lower()
+        values = (pair for line in text.splitlines() for pair in divergence.values_in(line[:LONGEST_LINE]))
+        held_out = [value for name, value in values if is_held_out(name.decode())]
+        return bool(held_out) and bool(re.match(rb"[0.]*[1-9]", held_out[-1]))
 
     def shape(self) -> Optional[str]:
         """By which `FirstReadings` finds the same kind of line."""

@@ -134,6 +134,16 @@ class Survey:
                 newest[family(each.path)] = each
         return list(newest.values())
 
+    def pause_between_saves(self) -> Optional[float]:
+        """The median, of the last job that saved more than once. None if too few are left to tell."""
+        own = [each for each in self.candidates if not self.is_aside(each)]
+        for _, alike in itertools.groupby(own, key=lambda each: (each.generation, family(each.saved_as))):
+            times = sorted({each.written for each in alike})
+            pauses = sorted(later - earlier for earlier, later in zip(times, times[1:]))
+            if pauses:
+                return pauses[len(pauses) // 2]
+        return None
+
     def is_short(self, save: Checkpoint) -> bool:
         files = save_files.signature(save.path)
         older = self._older(save, files)

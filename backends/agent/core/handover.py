@@ -6,12 +6,12 @@ succession. So the note is true, and the increment can be finished, whenever the
 
 import contextlib
 import os
-from typing import Sequence
+from typing import Optional, Sequence
 
 from ..protocol.jobs import Increment
 from ..shared.endings import Reason, Why
 from . import old_notes, store
-from .job_files import RECORD, STOP, SUCCESSOR, StopIntent, Successor
+from .job_files import RECORD, RESTART, STOP, SUCCESSOR, Heir, Restart, StopIntent, Successor
 from .store import JobFolder
 
 PENDING = Reason("stopped for an increment that has not started", Why.INCREMENT_PENDING)
@@ -49,12 +49,22 @@ def give_up(folder: JobFolder, because: str = "") -> None:
     cancel(folder)
 
 
+def _name_heir(folder: JobFolder, heir: Optional[Heir]) -> None:
+    if folder.has(RESTART):
+        with contextlib.suppress(OSError):
+            folder.update(RESTART, Restart(next=heir))
+
+
 def complete(heir: JobFolder) -> None:
     record = heir.read(RECORD)
     parent = record.get("parent_id")
     if parent:
         _restate(JobFolder(parent), UNFINISHED, "continued as {}".format(record.get("name")), Why.CONTINUED)
         cancel(JobFolder(parent))
+        _name_heir(
+            JobFolder(parent),
+            Heir(id=heir.id, name=record["name"], automatic=bool(record.get("restarted_for"))),
+        )
 
 
 def withdraw(heir: JobFolder) -> None:
@@ -64,3 +74,4 @@ def withdraw(heir: JobFolder) -> None:
         each.id != heir.id and each.read(RECORD).get("parent_id") == parent for each in store.job_folders()
     ):
         _restate(JobFolder(parent), [Why.CONTINUED], FAILED, Why.INCREMENT_FAILED)
+        _name_heir(JobFolder(parent), None)

@@ -117,6 +117,17 @@ def _about_edits(job: JobView, request: Increment) -> List[str]:
     return [said.format(job["name"], recording.listed(edits))] if edits else []
 
 
+def _redone(job: JobView, survey: Optional[Survey], checkpoint: str) -> Launch:
+    """Going on from a job that has finished wastes nothing, whichever save is taken."""
+    saves = survey.candidates if survey else []
+    since = next((each.written for each in saves if each.path == checkpoint), None)
+    if not since and checkpoint == (job["checkpoint"] or ""):
+        since = job["started"]
+    if job["state"] == "succeeded":
+        return {}
+    return {"redoes_from": since, "saves_every": survey.pause_between_saves() if survey else None}
+
+
 def _from_file(
     folder: JobFolder, request: Increment, known: Known, handed_over: Optional[List[str]]
 ) -> Launch:
@@ -126,8 +137,14 @@ def _from_file(
     request = registry.parts_of(record).runner.to_host(record, request)
     arguments = succession.arguments_of(private, request)
     option = inference.option_of(record, arguments, request)
-    request, inferred = inference.complete(folder, request, option)
-    pattern, template = succession.resume_settings(record, private, request)
+    inferred, pattern, template = (
+        record.get("inferred") or [],
+        record["checkpoints"] or "",
+        private["resume_with"] or "",
+    )
+    if not request.get("afresh"):  # which needs no way to resume
+        request, inferred = inference.complete(folder, request, option)
+        pattern, template = succession.resume_settings(record, private, request)
     survey = backup.settle(folder, pattern, backup.PLAN_WAIT) if pattern else None
     finder = matching.finder(folder, pattern)
     named, automatic = request.get("checkpoint"), request.get("automatic")
@@ -141,7 +158,7 @@ def _from_file(
         checkpoint, warnings = _choose(job, pattern, CheckpointChooser(survey, others, not automatic))
     if template == BY_ITSELF:
         warnings.append("Its script looks for a checkpoint by itself, and may pick another.")
-    elif "{checkpoint}" not in template:
+    elif template and "{checkpoint}" not in template:
         warnings.append("--resume-with has no {checkpoint}, so the program picks its own.")
     elif checkpoint and not named:
         warnings += finder.resume_warnings(folder, checkpoint)
@@ -156,11 +173,12 @@ def _from_file(
     return {
         **succession.inherited(job, record, private, request, known, handed_over),
         **own_copy.for_successor(record, request.get("copy")),
+        **_redone(job, survey, checkpoint),
         "inferred": inferred,
         "rate": rate,
         "checkpoint": checkpoint or None,
         "checkpoints": pattern or None,
-        "resume_with": template,
+        "resume_with": template or None,
         "arguments": arguments,
         "command": command,
         "stops": stop.plan(folder) if job["alive"] else None,

@@ -4,8 +4,9 @@ from typing import Any, Dict, Generic, List, Mapping, Optional, TypeVar
 
 from ..protocol.jobs import Increment
 from ..protocol.kinds import PaceReading
-from ..protocol.record import Cause, Marks, Move, Order, ProcessKey, Record, Sensitive
+from ..protocol.record import Cause, Marks, Move, Order, ProcessKey, Record, Sensitive, Trouble
 from ..protocol.source import Code
+from ..protocol.stacks import Stacks
 from ..shared.typed import TypedDict
 
 Content = TypeVar("Content", bound=Mapping[str, object])
@@ -66,6 +67,21 @@ class ResumeOutcome(TypedDict, total=False):
     final: bool
 
 
+class Heir(TypedDict):
+    id: str
+    name: str
+    automatic: bool  # It is a restart.
+
+
+class Restart(TypedDict, total=False):
+    left_alone: Optional[str]  # why a job in trouble is not ended
+    due: bool
+    trouble: Optional[Trouble]
+    pause: float
+    refusal: str
+    next: Optional[Heir]
+
+
 class ContainerStart(TypedDict, total=False):
     first: Optional[ProcessKey]
 
@@ -101,6 +117,8 @@ CAUSE: JsonFile[Cause] = JsonFile("cause")
 SUCCESSOR: JsonFile[Successor] = JsonFile("successor")
 INTERRUPTION: JsonFile[Interruption] = JsonFile("interruption")
 RESUME: JsonFile[ResumeOutcome] = JsonFile("resume")
+RESTART: JsonFile[Restart] = JsonFile("restart")
+SAVED_STACKS: JsonFile[Stacks] = JsonFile("stacks")
 CONTAINER: JsonFile[ContainerStart] = JsonFile("container")
 PACE: JsonFile[PaceReading] = JsonFile("pace")
 CODE: JsonFile[CodeNotes] = JsonFile("code")

@@ -207,7 +207,7 @@ def _view(folder: JobFolder, record: Record) -> JobView:
         "pace": _pace(folder) if state == "running" and supervised else None,
     }
     judges = [registry.load(place) for key, place in registry.JUDGES.items() if record.get(key)]
-    if state == "failed" and not judges:
+    if state == "failed" and not record.get("group"):
         job["cause"] = folder.read(CAUSE) or None  # as stated by its entrypoint
     for judge in judges:
         job = judge(folder, record, job)

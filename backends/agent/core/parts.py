@@ -8,6 +8,7 @@ from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 from ..protocol.jobs import Increment
 from ..protocol.record import JobView, Launch, Record, StopPlan, Stored
+from ..protocol.stacks import Stacks
 from ..telemetry.gpus import Gpus
 from .processes import Keys, Process
 from .store import JobFolder
@@ -92,6 +93,10 @@ class Runner(Part):
         """How to reach the training program, where the usual way does not."""
         return None
 
+    def stacks_inside(self, folder: JobFolder, bundle: bytes) -> Optional[Stacks]:
+        """Its ranks' stacks, where the host's user may not read its processes."""
+        return None
+
     def environment(self, folder: JobFolder) -> Optional[Dict[str, str]]:
         """Variables that it adds to the job's, for their secrets. None if they cannot be read yet."""
         return {}
@@ -118,6 +123,10 @@ class Launcher(Part):
 
     name = "direct"
     others_idle = False  # On several hosts only the first runs the command, which reaches the others.
+
+    def own_restarts(self, job: Stored) -> int:
+        """How many times the command has it start the ranks again after a crash."""
+        return 0
 
     def for_node(self, launch: Launch) -> Launch:
         """One node's launch, of a job on several hosts."""

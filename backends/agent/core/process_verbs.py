@@ -16,10 +16,12 @@ from ..protocol.processes import (
     SignalTarget,
     StrandedMemory,
 )
+from ..resuming import interruption
 from ..shared.refusal import Refusal
 from ..telemetry import process_list, vitals
-from . import processes
+from . import processes, store
 from .handlers import AgentState, Handlers
+from .job_files import RECORD
 
 SIGNAL_WAIT = 3.0
 ENDING = ("SIGTERM", "SIGKILL", "SIGINT", "SIGHUP", "SIGQUIT")
@@ -71,6 +73,9 @@ def plan_signal(agent: AgentState, request: ProcessRef) -> SignalTarget:
 
 def send_signal(agent: AgentState, request: SignalRequest) -> SignalOutcome:
     process = find(request).process
+    job = processes.job_of(process.pid) if request["signal"] in ENDING else None
+    if job and store.JOB_ID.match(job) and store.JobFolder(job).read(RECORD).get("restarts"):
+        interruption.forbid_resume(store.JobFolder(job))  # What the user ends is no crash.
     processes.send(process, getattr(signal, request["signal"]))
     deadline = time.monotonic() + (SIGNAL_WAIT if request["signal"] in ENDING else 0.1)
     while processes.is_alive(process.key) and time.monotonic() < deadline:

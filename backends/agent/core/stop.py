@@ -13,15 +13,16 @@ from .. import registry
 from ..checkpoints.backup import Backup
 from ..protocol.record import JobView, StopPlan, Stored
 from ..resuming import boot_line, interruption
-from ..shared.endings import Reason
+from ..shared.endings import Reason, Why
 from ..shared.refusal import Refusal
 from ..stopping.sequence import Stop, send_each
 from . import handover, job_state, processes, store
-from .job_files import EXIT, RECORD, RUN, SECRETS, STOP, Exit, Processes, StopIntent
+from .job_files import EXIT, RECORD, RESTART, RUN, SECRETS, STOP, Exit, Processes, StopIntent
 from .processes import Process
 from .store import JobFolder
 
 KILL_WAIT = 15.0  # Releasing many GB of GPU memory takes a while even after SIGKILL.
+BEFORE_RESTART = 3.0  # seconds between SIGTERM and SIGKILL
 RECORD_WAIT = 10.0  # for the supervisor to record the exit
 
 
@@ -68,9 +69,25 @@ def stop_holding_lock(folder: JobFolder, keeping: Backup, reason: Reason) -> Non
     keeping.after_stop()
 
 
+def _grace(folder: JobFolder) -> float:
+    """What is to be restarted has nothing worth saving, and a hung rank may never act on its signal."""
+    usual = registry.grace_of(folder.read(RECORD))
+    return (
+        min(usual, BEFORE_RESTART)
+        if folder.read(STOP).get("why") in (*Why.TROUBLES, Why.RESTARTING)
+        else usual
+    )
+
+
+def end_leftovers(folder: JobFolder) -> None:
+    """Of a job that is to be restarted."""
+    with store.locked(folder.file("stop.lock")), contextlib.suppress(Refusal, OSError):
+        _note_intent(folder, Reason(why=Why.RESTARTING), leftovers=True)
+        end(folder)
+
+
 def end(folder: JobFolder) -> None:
-    record = folder.read(RECORD)
-    runner, grace = registry.parts_of(record).runner, registry.grace_of(record)
+    runner, grace = registry.parts_of(folder.read(RECORD)).runner, _grace(folder)
     runner.stop_outside(folder, grace)  # First, while something is still there to capture its last words.
     _end_processes(folder)
     runner.stop_outside(folder, grace)  # A start that was under way may have got that far since.
@@ -105,7 +122,7 @@ def _await_replacement(run: Processes) -> None:
 
 
 def _end_processes(folder: JobFolder) -> None:
-    kill_at = time.monotonic() + registry.grace_of(folder.read(RECORD))
+    kill_at = time.monotonic() + _grace(folder)
     living: List[Process] = []
     asked, seen_at = False, time.monotonic()
     while True:
@@ -192,11 +209,14 @@ def kill(folder: JobFolder) -> JobView:
     job = job_state.view(folder)
     check_here(job)
     resumes_at_boot = job["resume_after_reboot"] or (folder.read(RECORD).get("machine") or {}).get("rental")
-    if job["resumes"] or (job["alive"] and resumes_at_boot):
+    if job["resumes"] or (job["alive"] and (resumes_at_boot or job["restarts"])):
         interruption.forbid_resume(folder)  # At once: the power may go while the checkpoint is copied.
     with store.locked(folder.file("stop.lock")):
         handover.cancel(folder)
         _keep_and_stop(folder, Reason())
+    heir = folder.read(RESTART).get("next")
+    if heir and heir["automatic"] and JobFolder(heir["id"]).exists():  # It was restarted meanwhile.
+        return kill(JobFolder(heir["id"]))
     if job["resume_after_reboot"]:
         boot_line.tidy(folder.read(SECRETS).get("inherited"))
     return job_state.view(folder)

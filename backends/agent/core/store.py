@@ -20,6 +20,8 @@ packages.json  the versions in its Python environment
 pulled.json   in the first job of a chain: what its results were when last pulled
 race.json     of a DeepRacer job: its containers, phase and workers
 successor.json  an increment that has stopped it, until the next job has started
+restart.json  what went wrong with a job that may be restarted, and what came of that
+stacks.json   where its ranks were, if it was ended for hanging
 marks.json    its star and its note
 move.json     the host that it is moving to, while it waits
 anchor.json   the shell that keeps a login open for it
@@ -60,6 +62,11 @@ def root() -> str:
 def agent_copy(agent: str) -> str:
     """The kept copy that a job's supervisor runs from."""
     return os.path.join(root(), "agents", agent + ".py")
+
+
+def read_agent(agent: str) -> bytes:
+    with open(agent_copy(agent), "rb") as file:
+        return file.read()
 
 
 def is_from_newer_release(record: Record) -> bool:

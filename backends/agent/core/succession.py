@@ -2,7 +2,7 @@
 
 from typing import Callable, List, Optional, Tuple
 
-from ..protocol.jobs import Increment
+from ..protocol.jobs import Automatic, Increment
 from ..protocol.record import Inherited, JobView, Launch, Stored
 from ..shared import names, secrets
 from ..shared.refusal import Refusal
@@ -74,9 +74,7 @@ def inherited(
     names.check_name(name, taken)
     return {
         **pick(Launch, record, only=Inherited),
-        "resumed": automatic["resumed"] if automatic else None,
-        "stalls": automatic["stalls"] if automatic else None,
-        "spent": automatic["spent"] if automatic else None,
+        **pick(Launch, automatic or {}, only=Automatic),
         "may_wait": request.get("may_wait"),
         "unplanned": request.get("unplanned"),
         "setup": private["setup"],
@@ -90,4 +88,7 @@ def inherited(
         # A running job's cards pass to its successor. An ended one has to find free ones.
         "gpus": record["gpus"] if job["alive"] else handed_over,
         "prefer": record["gpus"],
+        "avoid": [
+            card for place, card in enumerate(record["gpus"] or ()) if place in (request.get("avoid") or ())
+        ],
     }

@@ -1,11 +1,17 @@
 """What a supervisor does beside running its job."""
 
-from typing import Callable, Optional, Sequence
+from typing import Callable, NamedTuple, Optional, Sequence
 
+from ..protocol.stacks import Stacks
 from ..shared.metrics.stream import MetricFile
 from .job_files import RECORD
 from .shell import Start
 from .store import JobFolder
+
+
+class Hang(NamedTuple):
+    words: str
+    stacks: Optional[Stacks]
 
 
 class Supervised:
@@ -21,6 +27,10 @@ class Supervised:
         ] = ()  # if its trainer knows them, so that none are searched for
         self.own_notice: Callable[[], Optional[float]] = lambda: None  # when EC2 will take this host
         self.relayed_notice: Optional[float] = None  # the same, of any node of the job
+        self.own_stacks: Callable[[], Optional[Stacks]] = lambda: None  # of its ranks on this host
+        self.stacks: Callable[[], Optional[Stacks]] = lambda: self.own_stacks()  # of all
+        self.hang: Optional[Hang] = None  # while it has stalled, and nothing suggests that it is at work
+        self.diverged = False  # while some loss of it is no number
 
 
 class Watcher:

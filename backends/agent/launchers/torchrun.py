@@ -8,13 +8,16 @@ from typing import Dict, List, Tuple
 
 from ..core.parts import Launcher, words_of
 from ..protocol.kinds import GroupInfo
-from ..protocol.record import Launch
+from ..protocol.record import Launch, Stored
 from ..shared.refusal import Refusal
 from ..shells.arguments import script_index
 
 _IN_LINE = re.compile(r"(?:^|[\s/;&(])(?:torchrun|torch\.distributed\.(?:run|launch))(?:\s|$)")
 _LAUNCHER = re.compile(r"""["']?(?:.*/)?(?:torchrun|(?:-m)?torch\.distributed\.(?:run|launch))["']?""")
 _WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\[^\n]|\$\([^()]*\)|[^\s'"\\;&|()])+""", re.S)
+_MAX_RESTARTS = re.compile(
+    r"""(?:torchrun|torch\.distributed\.\w+)\s(?:(?!\.py\s).)*?--max[-_]r\w*[= ]["']?(\d+)""", re.S
+)
 SWITCHES = ("standalone", "m", "module", "no_python", "run_path", "use_env", "virtual_local_rank")
 OURS = (
     "standalone", "nnodes", "node_rank", "master_addr", "master_port", "local_addr",
@@ -77,6 +80,10 @@ class Torchrun(Launcher):
 
     def detect(self, launch: Launch) -> bool:
         return bool(_IN_LINE.search(" ".join(words_of(launch))))
+
+    def own_restarts(self, job: Stored) -> int:
+        given = _MAX_RESTARTS.findall(" ".join(job["arguments"])) or [job["env"].get("PET_MAX_RESTARTS", "")]
+        return int(given[0]) if given[0].isdecimal() else 0
 
     def for_node(self, launch: Launch) -> Launch:
         command, group = list(launch["command"]), launch["group"] or {}

@@ -7,6 +7,7 @@ from .. import registry
 from ..checkpoints import backup
 from ..core import causes, job_state, stop
 from ..protocol.record import Cause, Record
+from ..protocol.stacks import Stacks
 from ..resuming import interruption
 from ..shared.typed import TypedDict
 
@@ -22,6 +23,11 @@ class NodeExit(TypedDict):
     last: str  # line of its output
 
 
+class NodeLook(TypedDict):
+    look: int  # as the first node counts them
+    stacks: Optional[Stacks]
+
+
 class NodeReport(TypedDict):
     """What a node keeps telling the first."""
 
@@ -29,6 +35,7 @@ class NodeReport(TypedDict):
     exit: Optional[NodeExit]
     cause: Cause
     notice: Optional[float]  # when EC2 will take it
+    seen: Optional[NodeLook]  # once, after the first node has asked
     gone: bool  # Nothing of the job is left there, and all of its output has been sent.
 
 

@@ -11,7 +11,7 @@ import socket
 import threading
 import time
 import traceback
-from typing import Dict, List, Optional, Sequence, Union
+from typing import Dict, List, Optional, Sequence, Tuple, Union
 
 from ..core import causes, job_state, old_notes, stop, store
 from ..core.job_files import RUN, SECRETS, STOP, Processes
@@ -19,18 +19,20 @@ from ..core.log_writer import LogWriter
 from ..core.shell import Start
 from ..core.watcher import Supervised, Watcher
 from ..protocol.record import Cause
+from ..protocol.stacks import Stacks
 from ..resuming import interruption
-from ..shared import nodes
+from ..shared import nodes, stacks
 from ..shared.endings import Reason
 from ..shared.typed import TypedDict
 from . import failed_node
-from .failed_node import NodeExit, NodeReport
+from .failed_node import NodeExit, NodeLook, NodeReport
 from .output import Output
 from .peer import Peer
 
 SILENCE = 30.0
 SILENCE_VARIABLE = "PITBOARD_SILENCE"
 JOIN = 60.0
+LOOK_WAIT = 20.0  # for the other nodes' stacks
 BEAT, TICK = 1.0, 0.2
 MOST_STRANGERS = 64  # connections that have yet to show the token
 
@@ -41,6 +43,7 @@ class GroupNews(TypedDict):
     joined: bool
     cause: Cause
     notice: Optional[float]  # of any node
+    look: int  # When it changes, each node reports its stacks.
     beat: int  # It changes, so that the news is sent again.
 
 
@@ -50,6 +53,15 @@ ToMember = Peer[GroupNews, NodeReport]
 
 def silence_of(env: Dict[str, str]) -> float:
     return float(env.get(SILENCE_VARIABLE) or SILENCE)
+
+
+def listen(address: Tuple[str, int]) -> socket.socket:
+    listener = socket.socket()
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.bind(address)
+    listener.listen(MOST_STRANGERS)
+    listener.setblocking(False)
+    return listener
 
 
 class HeartbeatWatcher(Watcher):
@@ -165,7 +177,14 @@ class HeartbeatWatcher(Watcher):
 
     def report(self, gone: bool) -> NodeReport:
         notice = self.job.own_notice()
-        return {"index": self.index, "exit": self.exit, "cause": self.cause, "notice": notice, "gone": gone}
+        return {
+            "index": self.index,
+            "exit": self.exit,
+            "cause": self.cause,
+            "notice": notice,
+            "gone": gone,
+            "seen": None,
+        }
 
     @staticmethod
     def pause(peers: Sequence[Union[ToHead, ToMember]]) -> None:
@@ -177,6 +196,12 @@ class HeartbeatWatcher(Watcher):
 
 
 class MemberHeartbeat(HeartbeatWatcher):
+    look = 0
+    unsent: Optional[NodeLook] = None
+
+    def _take_look(self, look: int) -> None:
+        self.unsent = {"look": look, "stacks": self.job.own_stacks()}
+
     def _connect(self) -> Optional[ToHead]:
         while not self.cause:
             try:
@@ -198,6 +223,9 @@ class MemberHeartbeat(HeartbeatWatcher):
                 self.job.relayed_notice = message["notice"]
                 if message["joined"]:
                     self.joined.set()
+                if message["look"] != self.look:
+                    self.look = message["look"]
+                    threading.Thread(target=self._take_look, args=(self.look,), daemon=True).start()
             self.check_for_end()
             if peer.closed or time.monotonic() - peer.heard > self.silence:
                 self.end(failed_node.lost(self.hosts, 0, peer.closed, self.silence))
@@ -206,9 +234,11 @@ class MemberHeartbeat(HeartbeatWatcher):
             if peer.ready:
                 text = self.output.take(gone) if said and not self.group["idle"] else b""
                 report = self.report(gone and bool(said) and not text)
-                if text or report != said or time.monotonic() - said_at > BEAT:
-                    said, said_at = report, time.monotonic()
-                    peer.send(report, text)  # The first node hangs up once it has heard that all is gone.
+                seen = self.unsent if said else None
+                if text or seen or report != said or time.monotonic() - said_at > BEAT:
+                    said, said_at, self.unsent = report, time.monotonic(), None if seen else self.unsent
+                    # The first node hangs up once it has heard that all is gone.
+                    peer.send({**report, "seen": seen}, text)
             if len(text) < 1 << 16 or peer.busy:
                 self.pause([peer])
         return None
@@ -224,14 +254,24 @@ class HeadHeartbeat(HeartbeatWatcher):
         self.strangers: List[ToMember] = []
         needed, signalled = 1 if self.group["idle"] else len(self.hosts), bool(self.record.get("on_notice"))
         self.reports = failed_node.NodeReports(self.hosts, needed, signalled, self.silence)
+        self.look = 0
+        self.seen: Dict[int, NodeLook] = {}
+        job.stacks = self._gather_stacks
 
-    def _listen(self) -> socket.socket:
-        listener = socket.socket()
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(self.head_address)
-        listener.listen(MOST_STRANGERS)
-        listener.setblocking(False)
-        return listener
+    def _gather_stacks(self) -> Stacks:
+        """For another watcher's thread."""
+        self.look = wanted = self.look + 1
+        parts, deadline = [self.job.own_stacks()], time.monotonic() + LOOK_WAIT
+        for index in range(1, len(self.hosts)):
+            while not (
+                self.cause
+                or time.monotonic() > deadline
+                or (index in self.seen and self.seen[index]["look"] == wanted)
+            ):
+                time.sleep(0.05)
+            seen = self.seen.get(index)
+            parts.append(seen["stacks"] if seen and seen["look"] == wanted else None)
+        return stacks.joined(list(zip(self.hosts, parts)))
 
     def _admit(self, listener: socket.socket) -> None:
         with contextlib.suppress(OSError):
@@ -249,6 +289,8 @@ class HeadHeartbeat(HeartbeatWatcher):
     def _hear(self, report: NodeReport, text: bytes) -> None:
         self.merged.write(text)
         self.reports.hear(report)
+        if report["seen"]:
+            self.seen[report["index"]] = report["seen"]
         if report["gone"]:
             self.members[report["index"]].close()
 
@@ -268,7 +310,7 @@ class HeadHeartbeat(HeartbeatWatcher):
     def converse(self) -> None:
         told: Dict[int, GroupNews] = {}
         deadline = None
-        with self._listen() as listener:
+        with listen(self.head_address) as listener:
             while True:
                 self._admit(listener)
                 for peer in self.members.values():
@@ -284,6 +326,7 @@ class HeadHeartbeat(HeartbeatWatcher):
                     "joined": self.joined.is_set(),
                     "cause": self.cause,
                     "notice": self.reports.notice(),
+                    "look": self.look,
                     "beat": int(now / BEAT),
                 }
                 for index, peer in self.members.items():

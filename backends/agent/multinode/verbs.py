@@ -14,12 +14,13 @@ from ..core.job_files import RECORD, STOP, StopIntent
 from ..core.launch import NotStarted, await_start, discard, host_lock, masked
 from ..core.store import JobFolder
 from ..protocol import Empty, JobRef, multinode
-from ..protocol.jobs import Increment
+from ..protocol.jobs import Automatic, Increment
 from ..protocol.record import JobView, Launch
 from ..resuming import aside, interruption, resume
 from ..shared import names
 from ..shared.endings import Reason
 from ..shared.refusal import Code, Refusal
+from ..shared.typed import pick
 from . import checkpoint_copy, network
 from .launching import NodeStarter
 
@@ -179,7 +180,7 @@ def _successor(node: NodeStarter, request: Increment) -> Launch:
         successor.update({"checkpoint": path, "command": command, "warnings": []})
     else:
         successor = increment.plan(node, request, cards)
-    return {**successor, **automatic} if automatic else successor
+    return {**successor, **pick(Launch, automatic, only=Automatic)} if automatic else successor
 
 
 def plan_increment(agent: AgentState, request: Increment) -> Launch:
@@ -189,7 +190,7 @@ def plan_increment(agent: AgentState, request: Increment) -> Launch:
     return masked(node.plan(_successor(node, {**request, "name": name})) if name else plan)
 
 
-def start_successor(agent: AgentState, request: Increment) -> JobView:
+def begin_successor(agent: AgentState, request: Increment) -> None:
     if not JobFolder(request["id"]).exists():  # Otherwise this is a retry.
         node = _starter(agent, request)
         successor = _successor(node, request)
@@ -199,6 +200,10 @@ def start_successor(agent: AgentState, request: Increment) -> JobView:
             aside.set_aside(store.existing(request["job"]))
         with _cards.pop(request["job"], None) or host_lock():
             node.start(successor)
+
+
+def start_successor(agent: AgentState, request: Increment) -> JobView:
+    begin_successor(agent, request)
     return _await_part(request["id"])
 
 

@@ -13,6 +13,7 @@ class Webhook(TypedDict, total=False):
 
 class AlertRules(TypedDict, total=False):
     host: Optional[str]  # the cockpit's name for it
+    hourly_cost: Optional[float]  # of the host
     mute: Sequence[str]  # kinds
     stall: float  # the fewest quiet seconds that count as one
     end_stalled: Optional[float]  # seconds; only on a rented host

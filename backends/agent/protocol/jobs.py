@@ -5,16 +5,18 @@ from typing import Dict, List, Optional
 from ..shared.typed import TypedDict
 from . import Empty, JobRef, Verb
 from .kinds import ForNode, GroupInfo, RaceRequest
-from .record import JobView, Launch, Marks, StopPlan
+from .record import JobView, Launch, Marks, StopPlan, Trouble
 from .source import Copy
 
 
-class Automatic(TypedDict):
+class Automatic(TypedDict, total=False):
     """What a chain that resumes by itself has used up."""
 
     resumed: int
     stalls: int
     spent: float
+    restarted: Optional[int]
+    restarted_for: Optional[Trouble]
 
 
 class Increment(TypedDict, total=False):
@@ -33,6 +35,7 @@ class Increment(TypedDict, total=False):
     automatic: Optional[Automatic]
     changes: Optional[Dict[str, object]]  # to the trainer's own options, by name; None unsets one
     afresh: bool  # It saved no checkpoint, so it starts again.
+    avoid: List[int]  # the places, among its cards, of those that may be faulty
     race: RaceRequest
     copy: Optional[Copy]  # new code
 

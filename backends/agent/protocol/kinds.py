@@ -203,6 +203,7 @@ class RaisedAlert(TypedDict):
     serial: int  # counts those of its kind
     message: str
     time: float
+    since: Optional[float]  # when a stall began
     cleared: Optional[float]
     webhook: Optional[str]  # sending, sent or failed
     error: Optional[str]

@@ -45,6 +45,7 @@ class Inherited(TypedDict, total=False):
     cwd: str
     shell: Optional[bool]  # It starts through the user's shell.
     max_hours: Optional[float]
+    restarts: Optional[int]  # that its chain may have
     grace: Optional[float]
     on_notice: Optional[str]
     resume_after_reboot: Optional[bool]
@@ -79,6 +80,19 @@ class Rate(TypedDict, total=False):
     is_restored: bool  # by a framework, whatever the script is given
 
 
+class Trouble(TypedDict, total=False):
+    """Why a job is restarted."""
+
+    kind: str  # crash, hang or nan
+    message: str
+    words: str  # as in "crashed at step 25: ValueError"
+    failure: Optional[str]  # the kind of a crash's cause
+    position: Dict[str, float]  # its step and epoch
+    at_once: bool  # Its very first loss was NaN.
+    node: Optional[int]
+    rank: Optional[int]
+
+
 class Listed(Inherited, Sensitive, total=False):
     """What is in a launch, its record and its view."""
 
@@ -92,6 +106,10 @@ class Listed(Inherited, Sensitive, total=False):
     parent: Optional[str]
     parent_id: Optional[str]
     resumed: Optional[int]  # how many times in a row its chain has continued by itself
+    restarted: Optional[int]  # how many of its chain's restarts are used
+    restarted_for: Optional[Trouble]  # its parent's
+    redoes_from: Optional[float]  # when its checkpoint was saved: what its chain did since is done again
+    saves_every: Optional[float]  # seconds between its parent's saves
     queued: Optional[float]
     after: Optional[str]
     after_id: Optional[str]
@@ -119,6 +137,7 @@ class Stored(Listed, total=False):
     stalls: Optional[int]  # resumes in a row that saved no checkpoint
     waiting: Optional[str]  # for what, in words
     prefer: Optional[List[str]]  # cards
+    avoid: Optional[List[str]]  # cards that may be faulty
     boot_line: Optional[str]  # in the crontab
     all_gpus: Optional[bool]
     podman: Optional[bool]
@@ -221,6 +240,7 @@ class JobView(Listed, Marks, total=False):
     exit_code: Optional[int]
     alive: bool  # Some process of it exists, perhaps only a leftover.
     resumes: bool  # It was cut short, and is still to be continued.
+    restarted_as: Optional[str]  # the id of the job that a restart made of it
     pending: bool  # An increment has stopped it, and has yet to start the next.
     supervised: bool
     untraced: bool  # Nothing followed all of its processes.

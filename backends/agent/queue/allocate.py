@@ -92,6 +92,10 @@ def arrange(request: Launch, known: Known, cards: gpus.Gpus, agent: str) -> Laun
     launch.update(runner.plan(launch, cards))
     if launch.get("resume_after_reboot"):
         launch.update(boot_line.plan(launch, agent))
+    own = launch.get("restarts") and is_new and registry.parts_of(launch).launcher.own_restarts(launch)
+    if own:
+        said = "After a crash {} tries {} more times itself, so --restarts is left for hangs and NaN."
+        launch["warnings"].append(said.format(launch["parts"]["launcher"], own))
     if is_new and known:
         launch["warnings"] += overwrites.warnings(launch, known)
     return launch

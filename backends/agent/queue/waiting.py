@@ -115,7 +115,15 @@ def _turn(job: Stored, known: Known, sample: Callable[[], GpuSample]) -> Turn:
     free = reasons.count(None)
     if free >= count:
         return Turn(
-            None, gpus.pick({**reading, "gpus": usable}, count, claims, job.get("prefer") or (), share)
+            None,
+            gpus.pick(
+                {**reading, "gpus": usable},
+                count,
+                claims,
+                job.get("prefer") or (),
+                share,
+                job.get("avoid") or (),
+            ),
         )
     if ahead:
         last = max(ahead, key=_place_in_line)

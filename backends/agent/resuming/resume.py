@@ -11,7 +11,7 @@ from ..checkpoints.backup import Backup
 from ..checkpoints.survey import Survey
 from ..core import handover, increment, inference, job_state, launch, machine, processes, store
 from ..core.handlers import AgentState
-from ..core.job_files import RECORD, RUN, SECRETS, Processes
+from ..core.job_files import RECORD, RESTART, RUN, SECRETS, Processes
 from ..core.launch import Starter
 from ..core.store import JobFolder
 from ..protocol.jobs import Increment
@@ -48,12 +48,17 @@ def _survey(folder: JobFolder, job: JobView, record: Record) -> Tuple[bool, Opti
     return bool(whole) and whole[0].generation == 0, None if whole else record["checkpoint"] or AFRESH
 
 
-def request_for(folder: JobFolder, job: JobView) -> Increment:
-    record = folder.read(RECORD)
+def time_spent(record: Record, job: JobView) -> float:
+    """By the chain, since a user last started it. It refuses if that is all that it may have."""
     spent = (record.get("spent") or 0) + max(0, (job["ended"] or 0) - (job["started"] or 0))
     if record["max_hours"] and spent >= record["max_hours"] * 3600:
         raise Refusal("it has used its {:g} h".format(record["max_hours"]))
-    trainer = registry.parts_of(record).trainer
+    return spent
+
+
+def request_for(folder: JobFolder, job: JobView) -> Increment:
+    record = folder.read(RECORD)
+    spent, trainer = time_spent(record, job), registry.parts_of(record).trainer
     saved, checkpoint = (
         _survey(folder, job, record) if trainer.saves_files else (trainer.await_resume(folder), None)
     )
@@ -71,15 +76,20 @@ def request_for(folder: JobFolder, job: JobView) -> Increment:
         "id": os.urandom(6).hex(),
         "checkpoint": checkpoint or None,
         "afresh": checkpoint == AFRESH,
-        "automatic": {"resumed": (record.get("resumed") or 0) + 1, "stalls": stalls, "spent": spent},
+        "automatic": {
+            "resumed": (record.get("resumed") or 0) + 1,
+            "stalls": stalls,
+            "spent": spent,
+            "restarted": record.get("restarted"),
+        },
     }
 
 
-def _own_starter(folder: JobFolder) -> Starter:
+def own_starter(folder: JobFolder, await_cards: bool = True) -> Starter:
     """With no cockpit, a job goes on under the copy of the agent that started it."""
     record = folder.read(RECORD)
-    with open(store.agent_copy(record["agent"]), "rb") as file:
-        return Starter(AgentState(file.read(), _await_cards(len(record["gpus"] or ()))))
+    cards = _await_cards(len(record["gpus"] or ()) if await_cards else 0)
+    return Starter(AgentState(store.read_agent(record["agent"]), cards))
 
 
 def _rejoin(folder: JobFolder) -> None:
@@ -97,7 +107,7 @@ def _rejoin(folder: JobFolder) -> None:
         launch.supervise(folder, store.agent_copy(record["agent"]), folder.read(SECRETS)["inherited"])
 
 
-def _said(error: Exception) -> str:
+def said(error: Exception) -> str:
     return error.with_hint if isinstance(error, Refusal) else str(error)
 
 
@@ -118,9 +128,9 @@ def finish_increment(folder: JobFolder, starter: Optional[Starter] = None) -> No
             Backup(folder, pattern).after_power_loss()
             shutil.rmtree(heir.path, ignore_errors=True)  # The cut came before its supervisor.
             request["unplanned"] = True
-            increment.increment_holding_lock(starter or _own_starter(folder), folder, request)
+            increment.increment_holding_lock(starter or own_starter(folder), folder, request)
         except (Refusal, OSError) as error:
-            handover.give_up(folder, _said(error))
+            handover.give_up(folder, said(error))
 
 
 def resume(folder: JobFolder) -> None:
@@ -129,6 +139,8 @@ def resume(folder: JobFolder) -> None:
         return None
     if handover.is_pending(folder):
         return finish_increment(folder)
+    if folder.read(RESTART).get("due"):  # It failed, and that has rules of its own.
+        return None
     with store.locked(folder.file("resume.lock")):
         job = job_state.view(folder)
         if not (job["resumes"] or job["bad_resume"]):
@@ -143,7 +155,7 @@ def resume(folder: JobFolder) -> None:
             if folder.read(RECORD).get("waiting"):
                 return _rejoin(folder)
             request = request_for(folder, job)
-            increment.increment(_own_starter(folder), request)
+            increment.increment(own_starter(folder), request)
         except (Refusal, OSError) as error:
             # For good: weeks later, another job may be using its folder.
-            interruption.conclude(folder, "not resumed: " + _said(error))
+            interruption.conclude(folder, "not resumed: " + said(error))

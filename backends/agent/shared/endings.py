@@ -16,7 +16,10 @@ VERBS = {
     "nan": "has diverged",
     "began_again": "began again",
     "simulator": "has lost a simulator",
+    "restarted": "is a restart",
 }
+CRASH, HANG, NAN = "crash", "hang", "nan"
+TROUBLES = {CRASH: "crashed", HANG: "hung", NAN: "diverged"}  # after which a job may be restarted
 ENDS = ("finished", "ended", "failed", "lost", "stopped", "interrupted")
 NO_EPISODES = "No episode or policy update for a long time"
 LONGEST = 300
@@ -32,6 +35,8 @@ class Why:
     INSTANCE_STOPPED, IMAGED = "instance-stopped", "imaged"
     EXIT_UNKNOWN = "exit-unknown"  # It was adopted.
     AWAITING_NODES = "awaiting-nodes"
+    HUNG, DIVERGED = TROUBLES = "hung", "diverged"  # It was ended so as to be restarted.
+    RESTARTING, RESTARTED = "restarting", "restarted"
 
 
 class Reason(NamedTuple):
@@ -42,7 +47,9 @@ class Reason(NamedTuple):
 
 
 def kind_of(state: str, why: Optional[str]) -> Optional[str]:
-    """None for what the user asked for: a kill, an increment, or stopping the instance."""
+    """None for a kill, an increment or stopping the instance. A restart has an alert of its own."""
+    if why in (Why.RESTARTING, Why.RESTARTED):
+        return None
     if state == "killed":
         return "stopped" if why in (Why.TIME_LIMIT, Why.STALLED) else None
     if state == "interrupted":

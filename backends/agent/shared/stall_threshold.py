@@ -2,12 +2,14 @@
 
 import re
 from collections import deque
-from typing import Deque, Optional
+from typing import Deque, Optional, Tuple
 
 from .progress import shows_progress
 
 SLACK = 3  # times its longest pause
-DOUBT = 6  # times the shortest stall: applied once if its pace is not known yet, and once if it is busy
+DOUBT = (
+    6  # times the shortest stall: for an unknown pace, for being busy, and for a silent phase; twice at most
+)
 STEPS, OUTPUTS = 3, 30  # After either, its pace is known.
 _STAMP = re.compile(rb"\d{4}[-/]\d\d[-/]\d\d|\d\d?:\d\d:\d\d(?:[.,]\d+)?|\b1\d{9}(?:\.\d+)?")
 
@@ -25,6 +27,7 @@ class StallThreshold:
         self._inherited, self._longest = inherited, 0.0
         self._steps = self._outputs = 0
         self._busy_at: Optional[float] = None
+        self._phase: Tuple[float, str] = (float("-inf"), "")
         self._recent: Deque[bytes] = deque(maxlen=20)
 
     @property
@@ -62,13 +65,20 @@ class StallThreshold:
         """Only delays the verdict: it may be validating, or spinning in a collective that will never end."""
         self._busy_at = now
 
+    def occupied(self, now: float, phase: str) -> None:
+        """Its stacks show it validating, saving or compiling. It may hang there too."""
+        self._phase = now, phase
+
+    def phase(self, now: float) -> str:
+        return self._phase[1] if self._phase[0] > max(self.last, now - self.shortest) else ""
+
     def is_busy(self, now: float) -> bool:
         return self._busy_at is not None and self._busy_at > max(self.last, now - self.shortest)
 
     def verdict(self, now: float) -> Optional[str]:
         """Why it counts as stalled, if it does."""
         quiet, busy = now - self.last, self.is_busy(now)
-        least = self.shortest * (1 if self.known else DOUBT) * (DOUBT if busy else 1)
+        least = self.shortest * DOUBT ** min(2, (not self.known) + busy + bool(self.phase(now)))
         if quiet <= max(least, SLACK * self.longest):
             return None
         said = "No progress for " + span(quiet) + (", though it is not idle" if busy else "")

@@ -224,7 +224,12 @@ def shortage(sample: GpuSample, count: int, claims: Claims, hint: str, share: bo
 
 
 def pick(
-    sample: GpuSample, count: int, claims: Claims, prefer: Sequence[str] = (), share: bool = False
+    sample: GpuSample,
+    count: int,
+    claims: Claims,
+    prefer: Sequence[str] = (),
+    share: bool = False,
+    avoid: Sequence[str] = (),
 ) -> List[GpuReading]:
     free = [gpu for gpu in sample["gpus"] if not why_taken(gpu, claims, share)]
     if len(free) < count:
@@ -233,6 +238,12 @@ def pick(
     alike = {gpu["uuid"]: sum(other["name"] == gpu["name"] for other in free) >= count for gpu in free}
     model = next((gpu["name"] for gpu in free if alike[gpu["uuid"]]), None)
     best = sorted(
-        free, key=lambda gpu: (gpu["uuid"] not in prefer, bool(why_taken(gpu, claims)), gpu["name"] != model)
+        free,
+        key=lambda gpu: (
+            gpu["uuid"] in avoid,
+            gpu["uuid"] not in prefer,
+            bool(why_taken(gpu, claims)),
+            gpu["name"] != model,
+        ),
     )[:count]
     return [gpu for gpu in free if gpu in best]

@@ -12,12 +12,12 @@ from ..checkpoints import verifier
 from ..core import alert_files, causes, job_secrets, job_state, stop
 from ..core.alert_files import ALERTS, WEBHOOK, JobAlertsFile
 from ..core.job_files import EXIT, LOSSES, RUN, STOP
-from ..core.watcher import Supervised, Watcher
+from ..core.watcher import Hang, Supervised, Watcher
 from ..protocol.alerts import AlertDocument
 from ..protocol.kinds import RaisedAlert
 from ..protocol.record import JobView
 from ..resuming import interruption
-from ..shared import endings, secrets
+from ..shared import endings, secrets, stacks
 from ..shared.nodes import prefix as node_prefix
 from ..shared.stall_threshold import StallThreshold, span
 from .life_signs import LifeSigns
@@ -43,7 +43,7 @@ class AlertWatcher(Watcher):
         self.raised: List[RaisedAlert] = kept.get("raised") or []
         self.threshold: Optional[StallThreshold] = None
         self.tails = [Tail(folder, "log"), Tail(folder, LOSSES)]
-        self.signs = LifeSigns(folder, record)
+        self.signs = LifeSigns(job)
         self.verifier = verifier.Verifier(folder, record)
         self.probed = self.stalled_at = self.exited_at = self.whole_at = self.longest = 0.0
         self.done = bool((record.get("group") or {}).get("index"))  # Only a job's first node raises alerts.
@@ -81,6 +81,7 @@ class AlertWatcher(Watcher):
     def _look(self, now: float) -> None:
         if self.threshold is None and self.folder.read(RUN).get("leader"):  # Until then it only waits.
             self.threshold = StallThreshold(now, self.shortest, self.inherited)
+            self._tell_of_restart()
         exited = os.path.exists(self.folder.file("exit.json"))
         marked = interruption.read(self.folder)
         if marked.get("cause") == "notice" and not self._find("interrupted"):  # while there is still power
@@ -124,6 +125,7 @@ class AlertWatcher(Watcher):
 
     def _judge_loss(self) -> None:
         line = next(filter(None, (tail.divergence.line for tail in self.tails)), None)
+        self.job.diverged = line is not None
         if line is None:
             self._clear("nan")
         elif not self._find("nan"):
@@ -149,15 +151,47 @@ class AlertWatcher(Watcher):
             verdict = verdict or endings.NO_EPISODES
         if not self.stalled_at and verdict:
             self.stalled_at = now
-            self._raise("stall", verdict)
+            quiet = now - threshold.last
+            self._raise("stall", ". ".join([verdict, *self._about_stall(quiet)]), time.time() - quiet)
         elif self.stalled_at and not verdict and (threshold.last > self.stalled_at or stalled is False):
             self.stalled_at = 0
             self._clear("stall")
+        is_at_work = threshold.is_busy(now) and (
+            threshold.phase(now) or not self.signs.is_deadlocked(self.shortest)
+        )
+        seen = self.signs.stacks
+        self.job.hang = Hang(stacks.summary(seen), seen) if verdict and seen and not is_at_work else None
         after, rented = self.settings.get("end_stalled"), self.record["machine"].get("rental")
         if after and rented and self.stalled_at and now - self.stalled_at > after:
-            quiet = span(now - min(threshold.last, self.stalled_at))
-            reason = endings.Reason("it stalled for " + quiet, endings.Why.STALLED)
+            lasted = span(now - min(threshold.last, self.stalled_at))
+            reason = endings.Reason("it stalled for " + lasted, endings.Why.STALLED)
             threading.Thread(target=stop.stop_unless_under_way, args=(self.folder, reason)).start()
+
+    def _about_stall(self, quiet: float) -> List[str]:
+        """Where its ranks are, and what the wait has cost."""
+        seen, said = self.signs.stacks, []
+        if seen and seen["ranks"] and self.runner.shows_processes:
+            words = endings.one_line(self._masked(os.fsencode(stacks.summary(seen))))
+            said.append(words[0].upper() + words[1:])
+        nodes = len((self.record.get("group") or {}).get("nodes") or ()) or 1  # taken to be alike
+        price, cards = self.settings.get("hourly_cost"), nodes * len(self.record.get("gpus") or ())
+        if price:
+            said.append("So far that has cost about ${:.2f}".format(nodes * price * quiet / 3600))
+        elif cards:
+            said.append("So far that has cost {} of GPU time".format(span(cards * quiet)))
+        return said
+
+    def _tell_of_restart(self) -> None:
+        record, trouble = self.record, self.record.get("restarted_for")
+        if trouble and not self._find("restarted"):
+            start = os.path.basename(record["checkpoint"] or "") or "the beginning"
+            said = "Restart {} of {}, from {}. {} {}"
+            self._raise(
+                "restarted",
+                said.format(
+                    record["restarted"], record["restarts"], start, record["parent"], trouble["words"]
+                ),
+            )
 
     # When it has ended
 
@@ -170,6 +204,8 @@ class AlertWatcher(Watcher):
             job.update({"state": state, "exit_code": self.job.code, "note": note})
         # After an exit that was recorded during this look, the next one reads the last lines.
         if job["state"] in ("running", "waiting") or (not recorded and self.folder.read(EXIT)):
+            return
+        if job["why"] == endings.Why.RESTARTING:  # Whether it is the end is not yet known.
             return
         kind = endings.kind_of(job["state"], job["why"])
         if kind == "failed" and self._was_refused():
@@ -239,7 +275,7 @@ class AlertWatcher(Watcher):
         if alert:
             alert["cleared"], self.unsaved = time.time(), True
 
-    def _raise(self, kind: str, message: str) -> None:
+    def _raise(self, kind: str, message: str, since: Optional[float] = None) -> None:
         sends = self.hook and kind not in self.settings.get("mute", ())
         with self.lock:
             last = max((each["serial"] for each in self.raised if each["kind"] == kind), default=0)
@@ -248,6 +284,7 @@ class AlertWatcher(Watcher):
                 "serial": last + 1,
                 "message": message,
                 "time": time.time(),
+                "since": since,
                 "cleared": None,
                 "webhook": "sending" if sends else None,
                 "error": None,

@@ -5,9 +5,9 @@ from typing import Optional, Tuple
 
 from ..checkpoints import matching
 from ..core import job_state, machine
-from ..core.store import JobFolder
-from ..protocol.record import Record
-from ..shared import wire
+from ..core.watcher import Supervised
+from ..protocol.stacks import Stacks
+from ..shared import stacks, wire
 from ..shared.stall_threshold import StallThreshold
 from ..telemetry import vitals
 
@@ -15,10 +15,11 @@ BUSY = 0.05  # of one core
 
 
 class LifeSigns:
-    def __init__(self, folder: JobFolder, record: Record) -> None:
-        self._folder, self._record = folder, record
-        self._saved = time.time()
-        self._before: Optional[Tuple[float, float, int]] = None
+    def __init__(self, job: Supervised) -> None:
+        self._job, self._folder, self._record = job, job.folder, job.record
+        self._saved, self._moved_at = time.time(), float("-inf")
+        self._before: Optional[Tuple[float, int]] = None
+        self.stacks: Optional[Stacks] = None  # at the last look
 
     def _since_new_checkpoint(self) -> Optional[float]:
         """How long ago it wrote a checkpoint, if there is a new one."""
@@ -30,11 +31,10 @@ class LifeSigns:
         self._saved = newest
         return max(0.0, time.time() - newest)
 
-    def _counters(self) -> Tuple[float, int]:
-        """Seconds of CPU used, and bytes written to disk."""
+    def _written(self) -> int:
+        """Bytes, to disk."""
         pids = [process.pid for process in job_state.members(self._folder)]
-        cpu = sum(each.cpu + each.cpu_reaped for each in map(vitals.of, pids) if each)
-        return cpu, sum(moved[1] for moved in map(vitals.disk_bytes, pids) if moved)
+        return sum(moved[1] for moved in map(vitals.disk_bytes, pids) if moved)
 
     def _uses_a_gpu(self) -> bool:
         try:
@@ -44,17 +44,45 @@ class LifeSigns:
         except (OSError, ValueError, IndexError):
             return False
 
+    def _is_working(self, before: Stacks, after: Stacks, seconds: float) -> bool:
+        """Ranks spin while they wait for another, and their cards read 100%. That is no work."""
+        earlier = {(rank["host"], rank["stack"]["pid"]): rank for rank in before["ranks"]}
+        pairs = [(earlier.get((rank["host"], rank["stack"]["pid"]), rank), rank) for rank in after["ranks"]]
+        waiting = [(old, new) for old, new in pairs if stacks.is_waiting(new)]
+        if any(stacks.likeness(old["stack"]) != stacks.likeness(new["stack"]) for old, new in waiting):
+            self._moved_at = time.monotonic()
+        # When all wait, each may only be caught at the slowest line of a silent loop.
+        idle = [] if len(waiting) == len(pairs) or self._has_moved(seconds / 2) else waiting
+        cpu = after["cpu"] - before["cpu"] - sum(new["cpu"] - old["cpu"] for old, new in idle)
+        has_run = any(new["own_cpu"] != old["own_cpu"] for old, new in pairs if (old, new) not in idle)
+        return abs(cpu) > BUSY * seconds or (has_run and self._uses_a_gpu())
+
+    def _has_moved(self, seconds: float) -> bool:
+        return time.monotonic() - self._moved_at < seconds
+
+    def is_deadlocked(self, seconds: float) -> bool:
+        """Whether ranks have waited at one place for so long, however busy they look."""
+        ranks = self.stacks["ranks"] if self.stacks else []
+        return any(map(stacks.is_waiting, ranks)) and not self._has_moved(seconds)
+
     def look(self, threshold: StallThreshold, now: float) -> None:
         ago = self._since_new_checkpoint()
         if ago is not None:
             threshold.sign(now - ago, step=True)
-        cpu, written = self._counters()
-        before, self._before = self._before, (now, cpu, written)
-        if not before or before[0] < threshold.last - threshold.shortest:
+        earlier, self.stacks, written = self.stacks, self._job.stacks(), self._written()
+        before, self._before = self._before, (now, written)
+        phase = self.stacks and stacks.phase_of(self.stacks["ranks"])
+        if phase:
+            threshold.occupied(now, phase)
+        if not (before and earlier and self.stacks) or before[0] < threshold.last - threshold.shortest:
             return
-        working = abs(cpu - before[1]) > BUSY * (now - before[0])
-        if working or not machine.HAS_PROC or self._uses_a_gpu():
+        is_writing = written > before[1]
+        if (
+            not machine.HAS_PROC
+            or self._is_working(earlier, self.stacks, now - before[0])
+            or (is_writing and phase)
+        ):
             threshold.busy(now)
         # It may write a log of its own. If its output shows training, the writes may be only a tracker's.
-        if written > before[2] and not threshold.trains:
+        if is_writing and not threshold.trains:
             threshold.sign(now)

@@ -39,9 +39,9 @@ DISK = 100  # GiB; the images with a driver need most of it
 JOB_OPTIONS = (
     option.CHECKPOINTS,
     option.RESUME_WITH,
-    *(each for each in option.LAUNCH_OPTIONS if each.name in ("setup", "env", "on_notice")),
+    *(each for each in option.LAUNCH_OPTIONS if each.name in ("setup", "env", "restarts", "on_notice")),
 )
-OF_THE_JOB = ("command", "checkpoints", "resume_with", "setup", "on_notice")
+OF_THE_JOB = ("command", "checkpoints", "resume_with", "setup", "restarts", "on_notice")
 ASKED = (
     *("type", "fallback", "count", "region", "zone", "budget", "hours", "on_demand", "disk", "ami"),
     *("instance_profile", "subnet", "stop_when_idle", "max_price", "keep_running"),

@@ -23,6 +23,7 @@ from pitboard.backends.agent.protocol.multinode import (
 )
 from pitboard.backends.agent.protocol.record import Launch
 from pitboard.backends.agent.shared.endings import Why
+from pitboard.backends.agent.shared.nodes import following
 from pitboard.backends.kinds.command import increment_details
 from pitboard.backends.kinds.multinode import group_kill, preflight
 from pitboard.backends.kinds.multinode.checkpoint_copy import CheckpointCopy
@@ -56,14 +57,7 @@ async def _plan_successors(
     requests: list[Increment] = [{**request, "job": node.id} for node in job.nodes]
     requests, copy = for_nodes(group, requests), None
     first = await head.ask(PLAN_NODE_INCREMENT, requests[0] | {"for_node": {"taken": taken}})
-    for each in requests:
-        each["name"] = first["name"]
-    inferred = first.get("inferred") or ()
-    for each in requests[1:]:  # They may have saved nothing to infer from.
-        if "checkpoints" in inferred:
-            each["checkpoints"] = first["checkpoints"]
-        if "resume_with" in inferred:
-            each["resume_with"] = first["resume_with"]
+    requests = [requests[0] | {"name": first["name"]}, *(following(first, each) for each in requests[1:])]
     if path := first.get("checkpoint"):
         checkpoint = await head.ask(CHECKPOINT, CheckpointRef(job=job.id, path=path))
         copy = CheckpointCopy(head, checkpoint, {n.id: s for n, s in zip(job.nodes[1:], others, strict=True)})

@@ -55,7 +55,8 @@ def can_restart(context: ActionContext, job: Job) -> bool:
     there = all(each and each.reachable and not each.host.problem for each in sessions)
     ended = job.group and not job.group.leaving and all(n.resumes and not n.alive for n in job.nodes)
     return there and bool(
-        (job.resumes and ended) or (job.nodes and job.pending and job.over and not job.alive)
+        (job.resumes and ended and not job.awaits_restart)
+        or (job.nodes and job.pending and job.over and not job.alive)
     )
 
 

@@ -1,13 +1,23 @@
 """A container's processes, as the host sees and signals them."""
 
+import contextlib
+import os
 import signal
-from typing import List, Sequence
+from typing import List, Optional, Sequence, cast
 
-from ...core import machine, processes
+from ...core import machine, processes, programs, store
 from ...core.job_files import CONTAINER, RECORD, SECRETS
 from ...core.processes import Process
 from ...core.store import JobFolder
+from ...protocol.stacks import Stacks
+from ...shared import wire
+from ...stopping.programs import is_python
 from . import client
+
+
+def _inner_pid(process: Process) -> str:
+    status = machine.read_text("/proc/{}/status".format(process.pid))
+    return "".join(status.partition("\nNSpid:")[2].partition("\n")[0].split()[-1:])
 
 
 class Inside:
@@ -25,13 +35,12 @@ class Inside:
 
     def send(self, receivers: Sequence[Process], number: int) -> None:
         """Most images run as root, whose processes only Docker can signal for us."""
-        pids = []
+        pids: List[str] = []
         for process in receivers:
             if processes.may_signal(process.pid):
                 processes.send(process, number)
             elif processes.is_alive(process.key):
-                status = machine.read_text("/proc/{}/status".format(process.pid))
-                pids += status.partition("\nNSpid:")[2].partition("\n")[0].split()[-1:]
+                pids += filter(None, [_inner_pid(process)])
         if pids:
             self._run('kill -s "$0" "$@"', signal.Signals(number).name[len("SIG") :], *pids)
 
@@ -44,3 +53,21 @@ class Inside:
         living = self.find()
         ours = all(processes.may_signal(each.pid) for each in living)
         return bool(living) and (ours or self._run("true") == 0)
+
+    def stacks(self, bundle: bytes) -> Optional[Stacks]:
+        """Read by the container's own Python. That one command is privileged, to be allowed to."""
+        pids = {_inner_pid(each): each.pid for each in self.find()}
+        python = next(
+            (inner for inner, pid in pids.items() if is_python(processes.table().command(pid))), None
+        )
+        if not python:
+            return None
+        words = ["docker", "exec", "-i", "--privileged", "--user", "0", client.name_of(self.folder.id)]
+        words += ["/proc/{}/exe".format(python), *store.PYTHON[1:], "-", "--stacks", self.folder.id]
+        env = programs.environment(self.folder.read(SECRETS).get("inherited"))
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            found = cast(Stacks, wire.loads(os.fsencode(programs.run(words, env, 15, given=bundle).output)))
+            for stack in (each for rank in found["ranks"] for each in (rank["stack"], *rank["workers"])):
+                stack["pid"] = pids.get(str(stack["pid"]), stack["pid"])
+            return found
+        return None

@@ -12,6 +12,7 @@ from ...core.parts import Mounts, Runner, Signalling
 from ...core.store import JobFolder
 from ...protocol.jobs import Increment
 from ...protocol.record import Launch, Record, StopPlan, Stored
+from ...protocol.stacks import Stacks
 from ...shared.refusal import Refusal
 from ...stopping.sequence import Stop
 from ...telemetry.gpus import Gpus
@@ -67,6 +68,9 @@ class DockerRunner(Runner):
     def signalling(self, folder: JobFolder) -> Optional[Signalling]:
         inside = Inside(folder)
         return (inside.find, inside.send) if inside.can_be_signalled() else None
+
+    def stacks_inside(self, folder: JobFolder, bundle: bytes) -> Optional[Stacks]:
+        return Inside(folder).stacks(bundle)
 
     def environment(self, folder: JobFolder) -> Optional[Dict[str, str]]:
         """The image's, since a container's processes may be root's, and so cannot be read."""

@@ -1,0 +1,1 @@
+"""Continues a job that crashed, hung or diverged, for `launch --restarts`."""
