@@ -68,7 +68,7 @@ class JobAlerts:
         lasts = _lasts(alert.kind)
         unheard = alert.webhook == "failed" and now - alert.time < DAY
         quiet = not (fresh or unheard) and bool(job.over or alert.cleared or job.state == "unknown")
-        over = bool(alert.cleared) or (continued if lasts else job.over)
+        over = bool(alert.cleared) or (continued if lasts and alert.kind != "restarted" else job.over)
         raised = min(alert.time, now)
         state = "host" if alert.webhook == "sending" else alert.webhook
         return Alert(

@@ -17,11 +17,11 @@ from pitboard.backends.model.curves import jsonable
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.problem import Problem, UsageProblem
 from pitboard.backends.model.ranking import best_first, standings, usual_metric
-from pitboard.backends.model.waste import Waste
+from pitboard.backends.model.waste import CAUSES, Waste
 
 _SETTING = re.compile(r"[+~]{0,2}[A-Za-z_][\w./]*=")
 _FLAG = re.compile(r"--?[A-Za-z]")
-_OWN_TITLES = ("#", "job", "state", "last", "gpus", "cost", "speed-up", "efficiency", "code", "wasted")
+_OWN_TITLES = ("#", "job", "state", "last", "gpus", "cost", "speed-up", "efficiency", "code", "stalled")
 
 
 class MetricTarget(NamedTuple):
@@ -64,6 +64,10 @@ class ComparedJob:
     values: dict[str, str] = field(default_factory=dict)  # that its sweep gave it
     continued: bool = False
     wasted: Waste | None = None
+
+    def lost_to(self, cause: str) -> str:
+        parts = self.wasted.parts if self.wasted else ()
+        return "".join(part.amount for part in parts if part.cause == cause) or units.DASH
 
     def given(self, name: str) -> str:
         """A flag or a sweep's value, in words."""
@@ -141,8 +145,9 @@ class Comparison:
                 "speed-up": lambda entry: f"{entry.speedup:.2f}×" if entry.speedup else units.DASH,
                 "efficiency": lambda entry: units.whole(entry.efficiency and entry.efficiency * 100, "%"),
             }
-        if any(entry.wasted and entry.wasted.words for entry in self.entries):
-            columns["wasted"] = lambda entry: (entry.wasted and entry.wasted.words) or units.DASH
+        for cause, title in CAUSES.items():
+            if any(entry.lost_to(cause) != units.DASH for entry in self.entries):
+                columns[title] = methodcaller("lost_to", cause)
         return columns
 
     def table(self) -> list[list[str]]:

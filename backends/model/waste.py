@@ -14,9 +14,11 @@ class WastePart:
     seconds: float
     dollars: float | None
 
-
-def _amount(seconds: float, dollars: float | None) -> str:
-    return units.duration(seconds) + (f" ({units.dollars(dollars)})" if dollars else "")
+    @property
+    def amount(self) -> str:
+        """Empty if it is next to nothing."""
+        cost = f" ({units.dollars(self.dollars)})" if self.dollars else ""
+        return units.duration(self.seconds) + cost if self.seconds >= 1 else ""
 
 
 def _document(seconds: float, dollars: float | None) -> dict[str, object]:
@@ -44,8 +46,7 @@ class Waste:
     @property
     def words(self) -> str:
         """Empty if there is next to none."""
-        shown = [part for part in self.parts if part.seconds >= 1]
-        return ", ".join(f"{_amount(part.seconds, part.dollars)} {CAUSES[part.cause]}" for part in shown)
+        return ", ".join(f"{part.amount} {CAUSES[part.cause]}" for part in self.parts if part.amount)
 
     def to_json(self) -> dict[str, object]:
         causes = {part.cause: _document(part.seconds, part.dollars) for part in self.parts}

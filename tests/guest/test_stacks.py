@@ -30,7 +30,7 @@ async def test_under_ubuntus_rule_for_ptrace(guest):  # noqa: F811
             job = await ann.launch(name, command=["python3", "/opt/ranks.py"], **how)
             guest.until(f"[ $(grep -c began {file_of(job, 'log')}) = 2 ]")
             found = (await ann.cockpit.stacks(job)).to_json()
-            assert found["summary"] == "rank 1 is in train (ranks.py:8); rank 0 waits in all_reduce"
+            assert found["summary"] == "rank 1 is in train (ranks.py:7); rank 0 waits in all_reduce"
             (pid,) = found["groups"][0]["pids"]
             assert "ranks.py" in guest.run(f"cat /proc/{pid}/cmdline")
             assert "denied" in guest.run(f"su ann -c 'head -c0 </proc/{pid}/mem' 2>&1; true")

@@ -7,6 +7,7 @@ import sys
 import boto3
 
 from tests.doubles.nvml import IDLE
+from tests.driving import until
 from tests.manual.pages import text_of
 
 FAILS = "print('step 1 loss=0.5'); open('ckpt_1.json', 'w').write('{}'); raise ValueError('no')"
@@ -37,6 +38,8 @@ def test_every_key_is_listed(ask, aws, gpus, home):
     failure = ask("wait", "a", status=1)["failure"]
     (host,), reading, comparison = ask("hosts"), ask("read", "run.log"), ask("compare", "a")
     census = ask("processes", "python")
+    ask("launch", "--name", "b", "--", sys.executable, "-c", "import time; time.sleep(600)")
+    look = until(lambda: (found := ask("stacks", "b"))["groups"] and found["groups"][0]["frames"] and found)
     printed = {
         "host": host,
         "disk": host["disks"][0],
@@ -44,6 +47,10 @@ def test_every_key_is_listed(ask, aws, gpus, home):
         "GPU's process": host["gpus"][0]["processes"][0],
         "job": job,
         "code": job["code"],
+        "waste": job["wasted"],
+        "look": look,
+        "group of ranks": look["groups"][0],
+        "frame": look["groups"][0]["frames"][0],
         "disk use": ask("jobs", "--disk")[0]["disk"],
         "checkpoint": ask("checkpoints", "a")[0],
         "difference": ask("diff", "a", "a"),

@@ -29,12 +29,13 @@ async def test_a_crash_is_mended_with_no_flags_and_is_an_alert_a_mark_and_waste(
     assert not list(home.glob(KEPT))
 
     alerts = {each["title"]: each["message"] for each in ask("alerts")}
-    assert sorted(alerts) == ["train-2 finished on local", "train-2 is a restart on local"]
+    assert sorted(alerts) == ["train-2 finished on local", "train-2 has restarted on local"]
     said = "Restart 1 of 3, from ckpt_20.json. train-1 crashed at step 27: RuntimeError: it broke"
-    assert alerts["train-2 is a restart on local"] == said
+    assert alerts["train-2 has restarted on local"] == said
     assert (first["wasted"]["seconds"], second["wasted"]["dollars"]) == (0, None)
     assert second["wasted"]["seconds"] == second["wasted"]["causes"]["redone"]["seconds"] >= 8 * 0.15
     assert ask("compare", "train-2")["jobs"][0]["wasted"] == second["wasted"]
+    assert cli("compare", "train-2", "--table").stdout.splitlines()[0].endswith("DONE TWICE")
     async with cockpit_screen() as screen:
         await screen.press("2")
         await screen.shows("crash: train-2", "done twice", "1 of 3 used; train-1 crashed at step 27")

@@ -9,6 +9,7 @@ from pitboard.backends.model.chain import Chain
 from pitboard.backends.model.comparison import ComparedJob, Comparison, MetricTarget, compare
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.problem import Problem
+from pitboard.backends.model.waste import CAUSES
 from pitboard.tui.keyboard.hints import key_now
 from pitboard.tui.look import LOOK
 from pitboard.tui.panes.curves import CurvesPane, foremost
@@ -19,6 +20,7 @@ from pitboard.tui.widgets.outside_text import ink, line_of
 from pitboard.tui.widgets.table import Column, TableRow
 
 NEEDS = {"state": 1, "last": 4, "GPUs": 5, "cost": 3, "speed-up": 3, "efficiency": 3}
+NEEDS |= dict.fromkeys(CAUSES.values(), max(NEEDS.values()))
 VALUE = 2  # the need of a column for a value that differs
 
 

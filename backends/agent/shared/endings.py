@@ -16,7 +16,7 @@ VERBS = {
     "nan": "has diverged",
     "began_again": "began again",
     "simulator": "has lost a simulator",
-    "restarted": "is a restart",
+    "restarted": "has restarted",
 }
 CRASH, HANG, NAN = "crash", "hang", "nan"
 TROUBLES = {CRASH: "crashed", HANG: "hung", NAN: "diverged"}  # after which a job may be restarted
