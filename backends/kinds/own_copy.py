@@ -222,6 +222,9 @@ async def plan_launch(context: ActionContext, kind: Kind, values: JobInputs, pla
         links=_links(values, beside),
         if_there={name: f"{beside}/{name}" for name in tree.data_folders()},
     )
+    if values.get("restarts") and not values.get("resume_with"):  # The host looks for a way to resume.
+        with explained(tree.folder):
+            copy["texts"] = await asyncio.to_thread(_texts, tree)
     _check_script(tree, values.get("command") or (), values.get("setup"), copy, place.inside)
     plan = await planner(_in_copy(values, copy, place))
     deliveries = [Delivery(source, host, copy["folder"], Fresh(tree), values.get("near")) for host in hosts]

@@ -29,7 +29,7 @@ def start_steps(launch: Launch) -> list[str]:
     if count := launch.get("restarts"):
         times = "once" if count == 1 else f"up to {count} times"
         steps.append(
-            f"restart it {times} after a crash, a hang or NaN, and keep two copies of saves for that"
+            f"restart it {times} after a crash, a hang or NaN, and keep copies of its last saves for that"
         )
     return steps + ([f"stop it after {launch['max_hours']:g} h"] if launch["max_hours"] else [])
 

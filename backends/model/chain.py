@@ -21,6 +21,8 @@ FILES = "an event file, a trainer_state.json or a metrics.csv"
 
 def state_word(job: Job) -> str:
     """For people. To programs, a job that was stopped so as to be continued is killed."""
+    if job.awaits_restart:
+        return "restarting"
     return "continued" if job.state == "killed" and job.why == Why.CONTINUED else job.state
 
 

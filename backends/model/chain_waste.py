@@ -1,5 +1,6 @@
 """Works out what a chain of jobs has wasted, from its alerts and from the saves that it went back to."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -59,11 +60,16 @@ def _advice(chain: Sequence[Job], seconds: Sequence[Sequence[float]]) -> str | N
         return None if may_restart else f"--restarts would have rolled it back at once, and saved {saved}"
     if any(each.kind == "began_again" for job in chain for each in job.troubles):
         return f"A resume that loads its checkpoint would have saved {units.duration(totals[2])}"
-    losses = [each[2] for each in seconds if each[2]]
+    # Saving more often does not help a job that was undone for another's sake, or failed as it started.
+    ends = [(job, (heir.redoes_from or 0) + heir.skew) for job, heir in itertools.pairwise(chain)]
+    losses = [spent[2] for (job, at), spent in zip(ends, seconds, strict=False) if at >= (job.started or 0)]
     usual = max((job.saves_every or 0 for job in chain), default=0)
-    # On average a stop loses half the time between saves.
-    every = max(1.0, min(usual or math.inf, 2 * max(losses)) / 4)
-    saved_seconds = sum(max(0.0, each - every / 2) for each in losses)
+    every = min(usual or math.inf, 2 * max(losses, default=0)) / 4
+    saved_seconds = sum(
+        max(0.0, each - every / 2) for each in losses
+    )  # A stop loses half of that on average.
+    if every < 1 or saved_seconds < totals[2] / 4:
+        return None
     before = f", not every {units.duration(usual)}," if usual else ""
     return (
         f"Saving every {units.duration(every)}{before} would have saved about {units.duration(saved_seconds)}"

@@ -224,7 +224,9 @@ def _entry(chain: Chain, differing: list[str], metric: str | None, target: float
             wasted=job.waste,
         )
         entry = replace(
-            entry, values=dict(job.sweep.values if job.sweep else {}), continued=state_word(job) != job.state
+            entry,
+            values=dict(job.sweep.values if job.sweep else {}),
+            continued=state_word(job) == "continued",
         )
     if metric and (parts := chain.series(metric)):
         entry = replace(entry, last=parts[-1].last, best=chain.best(metric), diverged=parts[-1].diverged)

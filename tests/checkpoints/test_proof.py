@@ -3,6 +3,8 @@
 import pytest
 
 from pitboard.backends.agent.checkpoints import resume_check, retention
+from pitboard.backends.agent.checkpoints.log_position import LIKELY, PROVEN, UNSURE, Window
+from pitboard.backends.agent.checkpoints.readings import ProgressReader
 from pitboard.backends.agent.checkpoints.resume_check import BEGAN_AGAIN, RECOUNTED, WENT_ON
 from pitboard.backends.agent.checkpoints.survey import Survey
 from tests.checkpoints.past import torch_file
@@ -119,3 +121,10 @@ def test_a_silent_script_is_judged_by_its_saves(past, step, expected):
     heir = successor_of(past, "", step=1000)
     past.write({"out/last.pt": torch_file(step=step)})
     assert verdict(heir) == expected
+
+
+@pytest.mark.parametrize(("step", "assurance"), [(20, PROVEN), (40, LIKELY), (50, UNSURE), (60, UNSURE)])
+def test_a_mean_that_leaves_nan_out_does_not_vouch_for_a_save(step, assurance):
+    log = b"step 20 loss=4.2 grad_norm=1\nstep 40 loss=4.1 grad_norm=2\nstep 60 loss=4.0 grad_norm=nan\n"
+    readings = list(ProgressReader().read(log + b"step 80 loss=0.0 grad_norm=nan\n", 0))
+    assert Window(readings[:1], readings[1:3], readings[3:], []).assurance({"step": step}) == assurance

@@ -1,6 +1,8 @@
 """What `--restarts` mends, and where it stops."""
 
+import json
 import signal
+import time
 
 import pytest
 
@@ -49,8 +51,14 @@ def test_a_nan_rolls_back_to_a_save_that_the_script_has_since_destroyed(home, tr
     assert (home / "model.txt").read_text() == trials.undisturbed(60)
     assert second["wasted"]["causes"]["divergence"]["seconds"] > 0
     until(lambda: not processes_of([second["id"]]))
-    (last_state,) = home.glob(KEPT + "/*")  # as after any step back
-    assert "NaN" in last_state.read_text()
+    assert not list(home.glob(KEPT))
+    assert all("NaN" not in each.read_text() for each in home.glob("out/*"))
+
+
+def test_a_save_between_the_last_number_and_the_first_nan_is_not_trusted(home, trials):
+    chain = trials.run("--nan 33 --every 4 --log-every 10 --name last.json --steps 130 --pause 0.06")
+    assert [job["state"] for job in chain] == ["failed", "succeeded"]
+    assert (home / "model.txt").read_text() == trials.undisturbed(130)
 
 
 def test_a_save_that_already_holds_nan_gives_way_though_the_job_ran_to_its_end(home, trials):
@@ -74,12 +82,32 @@ def test_a_hang_is_ended_with_its_stacks_saved(home, trials):
     assert saved["saved"] and saved["summary"].startswith("it is in next_batch (train.py:")
     assert (home / "model.txt").read_text() == trials.undisturbed(40)
     assert second["wasted"]["causes"]["stalls"]["seconds"] >= 6
+    assert json.loads((job_folder(home, first) / "alerts.json").read_text())["longest"] < 6
 
 
-def test_a_checkpoint_that_will_not_load_gives_way_to_the_one_before(home, trials):
+def test_silence_that_may_be_work_or_the_users_own_doing_is_only_an_alert(home, trials):
+    (home / ".config/pitboard/config.toml").write_text("[alerts]\nstall_minutes = 0.04\n")
+    steps = "import os, time\nfor n in range(9):\n print('step', n, 'loss=1'); time.sleep(0.4)\n"
+    commands = {
+        "working": ["python3", "-c", steps + "def backward():\n while True: pass\nbackward()"],
+        "uploading": ["sh", "-c", 'python3 -c "$0"; sleep 600', steps],
+        "paused": ["python3", "-c", steps.replace("range(9)", "range(9999)")],
+    }
+    jobs = [ask("launch", "--name", name, "--restarts", 1, "--", *each) for name, each in commands.items()]
+    until(lambda: "step 5" in log_of(home, jobs[2]))
+    cli("signal", ask("stacks", "paused")["groups"][0]["pids"][0], "--signal", "STOP", "--yes")
+    until(lambda: all("stalled" in str(job["warnings"]) for job in trials.chain()), trials.chain)
+    time.sleep(2)
+    assert [(job["name"], job["state"]) for job in trials.chain()] == [
+        (n, "running") for n in sorted(commands)
+    ]
+
+
+@pytest.mark.parametrize("name", ["ckpt_{}.json", "last.json"])
+def test_a_checkpoint_that_will_not_load_gives_way_to_the_one_before(home, trials, name):
     (home / "unloadable-20").touch()
-    chain = trials.run("--die 25")
-    assert trials.starts(chain) == [None, "ckpt_20.json", "ckpt_10.json"]
+    chain = trials.run(f"--die 25 --pause 0.1 --name {name}")
+    assert trials.starts(chain) == [None, name.format(20), name.format(10)]
     assert (home / "model.txt").read_text() == trials.undisturbed(40)
     assert [trials.restart_of(job).get("pause") for job in chain] == [0, 5, None]
 
@@ -111,6 +139,15 @@ def test_it_stops_early_when_trying_again_cannot_help(trials, words, tries, reas
 def test_what_no_restart_can_mend(line, reason):
     job = ask("launch", "--restarts", 3, "--", "python3", "-c", line)
     assert ask("wait", job["name"], status=1)["note"] == f"not restarted: {reason}"
+
+
+def test_a_failure_after_the_last_step_stops_after_the_second_try(home, trials):
+    (home / "train.py").write_text(trials.source + "json.dump({}, open('out/final.json', 'w'))\n1 / 0\n")
+    assert trials.starts(trials.run("--steps 20")) == [None, "ckpt_20.json"]
+
+
+def test_a_nan_in_a_job_that_saves_nothing_is_left_to_it(trials):
+    assert [job["state"] for job in trials.run("--nan 5 --every 999")] == ["succeeded"]
 
 
 def test_the_count_holds_for_the_chain_and_an_increment_renews_it(trials):
@@ -155,6 +192,14 @@ def test_a_job_that_could_not_be_resumed_is_not_ended(home, trials):
     (home / "train.py").write_text(
         trials.source.replace('parser.add_argument("--resume")', "").replace("args.resume", "None")
     )
+    for name, source in (("with", trials.source), ("without", (home / "train.py").read_text())):
+        (home / name).mkdir()
+        (home / name / "train.py").write_text(source)
+        for place in ("--cwd", "--copy"):
+            plan = ask("launch", "--dry-run", "--restarts", 1, place, name, "--", "python3", "train.py")
+            assert ("cannot be restarted without --resume-with" in str(plan["warnings"])) == (
+                name == "without"
+            )
     trials.launch("--nan 15 --steps 9999", resumable=False)
     until(
         lambda: (

@@ -17,6 +17,7 @@ parser.add_argument("--always", action="store_true")
 parser.add_argument("--error", default="RuntimeError: it broke")
 parser.add_argument("--steps", type=int, default=40)
 parser.add_argument("--every", type=int, default=10)
+parser.add_argument("--log-every", type=int, default=1)
 parser.add_argument("--keep", type=int, default=99)
 parser.add_argument("--pause", type=float, default=0.05)
 parser.add_argument("--name", default="ckpt_{}.json")
@@ -37,7 +38,7 @@ def is_due(fault, step):
 
 def next_batch(step):
     if is_due("hang", step):
-        signal.signal(signal.SIGTERM, lambda *_: None)  # as a framework's does, which only sets a flag
+        signal.signal(signal.SIGTERM, lambda *_: print("told to stop"))  # as frameworks do
         time.sleep(3600)
     return step % 7
 
@@ -49,6 +50,7 @@ if args.resume:
     if os.path.exists("unloadable-{}".format(state["step"])):
         raise KeyError("optimizer")
 print("node", node, "on cards", os.environ.get("CUDA_VISIBLE_DEVICES"))
+args.out = os.path.dirname(args.resume or "") or args.out
 os.makedirs(args.out, exist_ok=True)
 for step in range(state["step"] + 1, args.steps + 1):
     if is_due("crash", step):
@@ -57,7 +59,7 @@ for step in range(state["step"] + 1, args.steps + 1):
     if is_due("die", step):
         os.kill(os.getpid(), signal.SIGKILL)
     weight = float("nan") if is_due("nan", step) else state["weight"] * 0.97 + next_batch(step) / 1000
-    if node == "0":
+    if node == "0" and step % args.log_every == 0:
         print("step {} loss={:.5f}".format(step, float("nan") if step in args.skip else weight))
     state = {"step": step, "weight": float("nan") if is_due("poison", step) else weight}
     if step % args.every == 0 and node == "0":

@@ -31,7 +31,14 @@ POLLING = stack(state="running")
 
 def node(*ranks, is_local=False):
     def rank(number, own, *workers):
-        known = {"is_local": is_local, "host": None, "cpu": 0, "own_cpu": 0, "workers": list(workers)}
+        known = {
+            "is_local": is_local,
+            "host": None,
+            "cpu": 0,
+            "own_cpu": 0,
+            "began": 0,
+            "workers": list(workers),
+        }
         return {**known, "rank": number, "stack": own, "waits_in": waits.call_of(0, own["frames"])}
 
     made = [rank(n, *(each if isinstance(each, tuple) else [each])) for n, each in enumerate(ranks)]

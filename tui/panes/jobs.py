@@ -35,6 +35,7 @@ MOST_KEPT = 100  # rows
 def state_look(job: Job) -> tuple[str, Style]:
     return {
         "continued": ("↳", LOOK.muted),
+        "restarting": ("↳", LOOK.warning),
         "running": ("●", LOOK.busy),
         "waiting": ("◌", LOOK.muted),
         "succeeded": ("✓", LOOK.good),

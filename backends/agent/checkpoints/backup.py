@@ -57,10 +57,7 @@ def settle(folder: JobFolder, pattern: str, longest: float = LONGEST_WAIT) -> Su
 def keep(folder: JobFolder, survey: Survey, save: Checkpoint) -> Optional[copies.Copy]:
     """The copy that there is of it, or a new one. None if it changed while it was copied."""
     writer = survey.writer(save)
-    found = copies.find(survey.chain, save.path)
-    if found:
-        found.rely_on()
-    return found or copies.make(
+    return copies.find(survey.chain, save.path) or copies.make(
         folder, save, writer.id if writer else None, copies.at(survey.chain, save.path)
     )
 
@@ -124,7 +121,7 @@ class Backup:
             self.folder.update(KEPT, KeptNotes(original=save.path, signature=copy.signature))
         needed = [each.path for each in (copy, *keep_others(self.folder, survey, save.path))]
         for each in copies.of(self.folder):  # of a notice or a stop that came to nothing
-            if each.path not in needed and not (earlier.get("starts") or each.facts.get("spare")):
+            if each.path not in needed and not earlier.get("starts"):
                 each.remove()
         return True
 

@@ -6,7 +6,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 from ..core.job_files import RECORD
 from ..core.parts import Known
 from . import copies, naming, position, resume_check, save_files
-from .log_position import progress_of
+from .log_position import UNSURE, progress_of
 from .matching import Checkpoint
 from .other_writers import Rivals
 from .survey import MOST_WHOLE, Survey
@@ -55,6 +55,13 @@ class CheckpointChooser:
         if not placed and any(each.diverged for each in window.during):
             return "it was saved at about the time that the loss became NaN"
         return None
+
+    def assurance(self, save: Checkpoint) -> int:
+        return self.logs[save.generation].around(save).assurance(position.of_save(save.path))
+
+    def may_hold_nan(self, save: Checkpoint) -> bool:
+        """The loss became NaN, and no reading shows that it was still a number at this save."""
+        return self._has_diverged(save) and self.assurance(save) == UNSURE
 
     def _after_starting_over(self, save: Checkpoint) -> Optional[str]:
         """Only for an increment by hand: an automatic resume would ignore an earlier save just the same."""

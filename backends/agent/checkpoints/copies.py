@@ -53,18 +53,27 @@ class Copy(NamedTuple):
         self.facts["pinned"] = True
         _describe(self.folder, self.slot, self.facts)
 
-    def rely_on(self) -> None:
-        if self.facts.pop("spare", False):
-            _describe(self.folder, self.slot, self.facts)
-
     def forget(self) -> None:
-        """Removes its description too, of which a long job would otherwise gather thousands."""
-        self.remove()
+        """Removes even a spare one, and its description, of which a long job would gather thousands."""
+        self._replace(facts={**self.facts, "spare": False}).remove()
         if not os.path.exists(self.path):
-            others = {
-                slot: facts for slot, facts in self.folder.read(KEPT)["copies"].items() if slot != self.slot
-            }
-            self.folder.update(KEPT, KeptNotes(copies=others))
+            described = self.folder.read(KEPT)["copies"]
+            self.folder.update(KEPT, KeptNotes(copies={k: v for k, v in described.items() if k != self.slot}))
+
+    def put_back(self) -> None:
+        """Where it was saved, over whatever is there. Each file is replaced whole."""
+        slot, original = os.path.join(self.folder.file(KEPT), self.slot), self.facts["original"]
+        base = original[: -len(self.facts["name"])]
+        for file in (file for part in save_files.of(self.path) for file in integrity.files_in(part)):
+            target = os.path.join(base, os.path.relpath(file, slot))
+            draft = os.path.join(os.path.dirname(target), ".pitboard-{}.part".format(os.urandom(4).hex()))
+            try:
+                duplicate(file, draft)
+                _sync(draft)
+                os.replace(draft, target)
+            finally:
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(draft)
 
     def remove_if_twin(self) -> bool:
         if not self.is_twin():
@@ -76,7 +85,7 @@ class Copy(NamedTuple):
         return True
 
     def remove(self) -> None:
-        if self.new_saves():  # They are the user's.
+        if self.facts.get("spare") or self.new_saves():  # Those are the user's.
             return
         _remove(os.path.join(self.folder.file(KEPT), self.slot))
         with contextlib.suppress(OSError):

@@ -19,6 +19,7 @@ from .readings import LONGEST_LINE, LogReading, ProgressReader, is_held_out
 PIECE = 32 * 1024
 FURTHEST = 8 * 1024 * 1024  # that is searched for a reading
 FEW = 10
+UNSURE, LIKELY, PROVEN = range(3)  # The loss was a number before a save, at its step, or after it.
 OF_SCALARS = "scalars: "  # before a shape that is of the lines made from metric files
 _SAVED = re.compile(rb"sav|wr[io]t", re.I)
 
@@ -43,6 +44,16 @@ class Window(NamedTuple):
                 if min(values) - stride <= stated <= max(values) + stride:
                     placed[unit] = stated
         return placed
+
+    def assurance(self, position: Position) -> int:
+        """How well the readings show that a save at that position holds no NaN."""
+        if any(each.is_clean for each in self.after):
+            return PROVEN
+        placed = self.place(position)
+        near = [each for each in [*self.before, *self.during] if placed and each.loss is not None]
+        level = [e for e in near if all(e.position.get(unit, -1) >= placed[unit] for unit in placed)]
+        is_later = any(e.is_clean and any(e.position[unit] > placed[unit] for unit in placed) for e in level)
+        return PROVEN if is_later else LIKELY if level and all(e.is_clean for e in level[:1]) else UNSURE
 
     def up_to(self, placed: Position) -> List[LogReading]:
         """All that may have come before a save at that place."""

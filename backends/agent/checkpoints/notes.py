@@ -21,7 +21,7 @@ class CopyFacts(TypedDict, total=False):
     writer: Optional[str]  # the id of the job that saved it
     signature: StoredSignature  # of the original, when it was copied
     as_made: StoredSignature  # of the copy
-    spare: bool  # It is held only in case the loss becomes NaN.
+    spare: bool  # It is held for a restart, and only `rollback` removes it.
     pinned: bool  # Only the user may delete it.
 
 

@@ -30,10 +30,16 @@ class LogReading(NamedTuple):
     shape: str  # the same for lines of one kind
     position: Position
     loss: Optional[float]
+    has_bad_gradient: bool = False
 
     @property
     def diverged(self) -> bool:
         return self.loss is not None and not math.isfinite(self.loss)
+
+    @property
+    def is_clean(self) -> bool:
+        """Hugging Face leaves NaN out of its mean loss, so that at first only the gradient shows it."""
+        return self.loss is not None and not (self.diverged or self.has_bad_gradient)
 
 
 def _number(text: bytes) -> Optional[float]:
@@ -76,9 +82,10 @@ class ProgressReader:
             losses, key=lambda each: (bool(_HELD_OUT.search(each[0])), not divergence.MAIN.fullmatch(each[0]))
         )
         loss = _number(value)
-        if loss == 0 and any(b"grad" in each and not text[:1].isdigit() for each, text in values):
+        is_bad = any(b"grad" in each and not text[:1].isdigit() for each, text in values)
+        if loss == 0 and is_bad:
             loss = math.nan  # Hugging Face prints a loss of NaN as 0.0.
-        return LogReading(offset, name.decode(), {**self._heading, **position}, loss)
+        return LogReading(offset, name.decode(), {**self._heading, **position}, loss, is_bad)
 
 
 def is_held_out(shape: str) -> bool:

@@ -13,7 +13,7 @@ HINT = (
 )
 _TEXT = re.compile(r"""#[^\n]*|(?s:'''.*?'''|\"\"\".*?\"\"\")|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\"""")
 _SHELL_COMMENT = re.compile(r"(?m)^[ \t]*#.*$")
-_BRACKETED = r"((?:[^()]|\((?:[^()]|\([^()]*\))*\)){0,2000})"
+_BRACKETED = "(" + r"(?:[^()]|\(" * 6 + "[^()]*" + r"\))*" * 5 + r"\)){0,2000})"  # nested up to six deep
 _DECLARED = re.compile(
     r"""\b(?:add_argument|option)\(\s*(?:['"]-\w+['"],\s*)?['"](--[\w.-]+)['"]""" + _BRACKETED
 )

@@ -1,18 +1,21 @@
 """Keeps copies of a running job's last sound saves, which its script may delete or overwrite after a NaN."""
 
 import contextlib
+import itertools
+import os
 import time
-from typing import List, Optional
+from typing import Container, Dict, List, Optional
 
 from ..core import inference
 from ..core.job_files import RECORD
 from ..core.store import JobFolder
-from . import copies, matching
+from . import backup, copies, matching, save_files
 from .choice import CheckpointChooser
 from .copies import Copy
-from .log_position import progress_of
+from .log_position import PROVEN
 from .matching import Checkpoint
-from .notes import KEPT
+from .notes import PROOF
+from .resume_check import WENT_ON, start_of
 from .survey import Survey
 
 ROOM = 4  # times a checkpoint's size, below which none is copied; below half of that, copies are given up
@@ -21,21 +24,48 @@ UNNOTICED = 0.1  # seconds of that, which call for no rest
 
 
 def held(folder: JobFolder) -> List[Copy]:
-    """Those that nothing else relies on, the oldest first."""
-    relied_on = {path for start in folder.read(KEPT).get("starts", {}).values() for path in start["copies"]}
-    own = [each for each in copies.of(folder) if each.facts.get("spare") and each.path not in relied_on]
-    return sorted(own, key=lambda each: each.facts["written"])
+    """Those of its chain, the oldest first."""
+    spare = [copy for job in matching.chain_of(folder) for copy in copies.of(job) if copy.facts.get("spare")]
+    return sorted(spare, key=lambda each: each.facts["written"])
 
 
-def release(folder: JobFolder, but: Optional[str] = None) -> None:
-    with copies.locked(folder):
-        for copy in held(folder):
-            if copy.path != but:
+def release(folder: JobFolder, but: Container[Optional[str]] = ()) -> None:
+    """Once a restart has shown that it went on, also what was kept of the jobs that failed before it."""
+    chain, needless = matching.chain_of(folder), held(folder)
+    if folder.read(PROOF).get("verdict") == WENT_ON:
+        failed = itertools.takewhile(
+            lambda pair: pair[0].read(RECORD).get("restarted_for"), zip(chain, chain[1:])
+        )
+        needless += [copy for _, job in failed for copy in copies.of(job) if copy not in needless]
+    else:  # It may have ignored its checkpoint, and overwritten it.
+        given = {path for job in chain for path in start_of(job).get("copies", ())}
+        needless = [each for each in needless if each.path not in given]
+    for copy in needless:
+        if not (copy.path in but or copy.facts.get("pinned")):
+            with copies.locked(copy.folder):
                 copy.forget()
 
 
+def put_back(folder: JobFolder, survey: Survey, path: str) -> str:
+    """Returns where the save is now. Given a copy, many scripts would save beside it, in our own folder."""
+    copy = copies.at(survey.chain, path)
+    if not copy or copies.room_for(folder, path) < ROOM * copies.size_of(path):
+        return path
+    original = copy.facts["original"]
+    with contextlib.suppress(OSError), copies.locked(folder):
+        if os.path.lexists(original):
+            there = survey.checkpoint(original)
+            is_alike = {name for name, _, _ in save_files.signature(original)} <= {
+                e[0] for e in copy.signature
+            }
+            if not (is_alike and there.generation >= 0 and backup.keep(folder, survey, there)):
+                return path
+        copy.put_back()
+    return original if copy.is_twin() else path
+
+
 class RollbackCopies:
-    """There are two: the newest save, and the newest after which the loss was still a number."""
+    """Of the newest save, and of the newest at which, and after which, the loss was still a number."""
 
     def __init__(self, folder: JobFolder) -> None:
         self._folder, self._record = folder, folder.read(RECORD)
@@ -63,39 +93,35 @@ class RollbackCopies:
                     self._keep(Survey(self._folder, self._pattern or ""))
             self._not_before = time.monotonic() + REST * (time.monotonic() - began - UNNOTICED)
 
-    def _is_proven(self, copy: Copy) -> bool:
-        """Whether the loss was a number after it."""
-        log, save = (
-            progress_of(self._folder),
-            Checkpoint(copy.path, copy.facts["written"], 0, copy.facts["original"]),
-        )
-        later = log.around(save).after if copy.facts["writer"] == self._folder.id else log.last()
-        return any(each.loss is not None and not each.diverged for each in later)
-
-    def _newest_sound(self, survey: Survey) -> Optional[Checkpoint]:
+    def _newest(self, survey: Survey, chooser: CheckpointChooser) -> Optional[Checkpoint]:
         """Until it has saved, the one that it was given."""
-        chooser = CheckpointChooser(survey, [], by_hand=False)
         own = (each for each in survey.whole if not (each.generation or chooser.after_nan(each)))
         given = (each for each in survey.whole if each.path == self._record["checkpoint"])
-        return next(own, None) or (None if held(self._folder) else next(given, None))
+        return next(itertools.chain(own, given), None)
+
+    def _in_use(self, newest: Checkpoint) -> List[Optional[str]]:
+        """What it was given, until it has saved."""
+        given = [self._record["checkpoint"], *start_of(self._folder).get("copies", ())]
+        return given if newest.generation else []
 
     def _keep(self, survey: Survey) -> None:
-        save, folder = self._newest_sound(survey), self._folder
+        chooser, folder = CheckpointChooser(survey, [], by_hand=False), self._folder
+        save, ids = self._newest(survey, chooser), [each.id for each in survey.chain]
         if not save:
             return
-        with copies.locked(folder):
-            ours, room = held(folder), copies.room_for(folder, save.path) / (copies.size_of(save.path) or 1)
-            wanted = [*filter(self._is_proven, ours)][-1:] or ours[:1]
-            newest = [
-                e for e in ours if e.path == save.path or (e.facts["original"] == save.path and e.is_twin())
-            ]
-            if not newest and room >= ROOM:
-                writer, source = survey.writer(save), copies.at(survey.chain, save.path)
-                newest = [
-                    *filter(
-                        None, [copies.make(folder, save, writer.id if writer else None, source, spare=True)]
-                    )
-                ]
-            for copy in ours:
-                if room < ROOM / 2 or copy not in [*wanted, *(newest or ours[-1:])]:
-                    copy.forget()
+        room = copies.room_for(folder, save.path) / (copies.size_of(save.path) or 1)
+        if room >= ROOM and not any(
+            e.path == save.path or (e.facts["original"] == save.path and e.is_twin()) for e in held(folder)
+        ):
+            with copies.locked(folder):
+                copies.make(
+                    folder, save, ids[save.generation], copies.at(survey.chain, save.path), spare=True
+                )
+        wanted: Dict[int, str] = {}  # the newest of each assurance, or of a better one
+        for copy in (each for each in held(folder) if each.facts["writer"] in ids):
+            writer = ids.index(copy.facts["writer"] or "")
+            saved = Checkpoint(copy.path, copy.facts["written"], writer, copy.facts["original"])
+            wanted.update(dict.fromkeys(range(chooser.assurance(saved) + 1), copy.path))
+        # Until a save is proven, the first is the best hope.
+        kept = [*wanted.values(), *(each.path for each in held(folder)[: PROVEN not in wanted])]
+        release(folder, [*kept * (room >= ROOM / 2), *self._in_use(save)])

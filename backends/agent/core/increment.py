@@ -6,6 +6,7 @@ from typing import List, Optional, Tuple
 from .. import registry
 from ..checkpoints import backup, integrity, layouts, matching, rates, resume_arguments, retention
 from ..checkpoints.choice import CheckpointChooser, skipped_lines
+from ..checkpoints.log_position import progress_of
 from ..checkpoints.resume_option import BY_ITSELF, ResumeOption
 from ..checkpoints.survey import Survey
 from ..protocol.jobs import Increment
@@ -117,15 +118,17 @@ def _about_edits(job: JobView, request: Increment) -> List[str]:
     return [said.format(job["name"], recording.listed(edits))] if edits else []
 
 
-def _redone(job: JobView, survey: Optional[Survey], checkpoint: str) -> Launch:
+def _redone(folder: JobFolder, job: JobView, survey: Optional[Survey], checkpoint: str) -> Launch:
     """Going on from a job that has finished wastes nothing, whichever save is taken."""
     saves = survey.candidates if survey else []
-    since = next((each.written for each in saves if each.path == checkpoint), None)
-    if not since and checkpoint == (job["checkpoint"] or ""):
+    since = saved_at = next((each.written for each in saves if each.path == checkpoint), None)
+    if not since and checkpoint == (job["checkpoint"] or "") and progress_of(folder).last():
         since = job["started"]
-    if job["state"] == "succeeded":
-        return {}
-    return {"redoes_from": since, "saves_every": survey.pause_between_saves() if survey else None}
+    return {
+        "saved_at": saved_at,
+        "redoes_from": None if job["state"] == "succeeded" else since,
+        "saves_every": survey.pause_between_saves() if survey else None,
+    }
 
 
 def _from_file(
@@ -173,7 +176,7 @@ def _from_file(
     return {
         **succession.inherited(job, record, private, request, known, handed_over),
         **own_copy.for_successor(record, request.get("copy")),
-        **_redone(job, survey, checkpoint),
+        **_redone(folder, job, survey, checkpoint),
         "inferred": inferred,
         "rate": rate,
         "checkpoint": checkpoint or None,

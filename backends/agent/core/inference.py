@@ -6,7 +6,7 @@ from typing import List, Optional, Tuple
 from ..checkpoints import locating, matching
 from ..checkpoints.resume_option import ResumeOption
 from ..protocol.jobs import Increment
-from ..protocol.record import Record
+from ..protocol.record import Launch, Record, Stored
 from ..results.chain import JobChain, Results
 from ..results.listing import APART
 from ..shared.refusal import Refusal
@@ -45,12 +45,27 @@ def pattern_of(folder: JobFolder, asked: Optional[str]) -> Optional[str]:
     return own
 
 
-def option_of(record: Record, arguments: List[str], request: Increment) -> ResumeOption:
+def option_of(record: Stored, arguments: List[str], request: Increment) -> ResumeOption:
     root = (record.get("copy") or {}).get("folder") or record["cwd"]
     coming = {
         os.path.join(root, name): text for name, text in (request.get("copy") or {}).get("texts", {}).items()
     }
     return ResumeOption(script_of(record, arguments, coming), arguments)
+
+
+def doubts_about_restarts(plan: Launch, request: Launch) -> List[str]:
+    """Better heard at the launch than after the first crash."""
+    copy = request.get("copy")
+    if not plan.get("restarts") or plan.get("resume_with") or (copy and not copy.get("texts")):
+        return []
+    option, refusals = option_of(plan, plan["arguments"], {"copy": copy}), []
+    for saves_folders in (False, True):
+        try:
+            option.template(saves_folders)
+        except Refusal as refusal:
+            refusals.append(refusal.message)
+    said = "Once it has saved, it cannot be restarted without --resume-with: {}."
+    return [said.format(refusals[0])] if refusals[1:] else []
 
 
 def complete(folder: JobFolder, request: Increment, option: ResumeOption) -> Tuple[Increment, List[str]]:

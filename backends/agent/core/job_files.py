@@ -75,6 +75,7 @@ class Heir(TypedDict):
 
 class Restart(TypedDict, total=False):
     left_alone: Optional[str]  # why a job in trouble is not ended
+    paused: bool  # The user has sent one of its processes SIGSTOP.
     due: bool
     trouble: Optional[Trouble]
     pause: float

@@ -4,14 +4,16 @@ from .. import registry
 from ..protocol import Empty, JobRef, jobs
 from ..protocol.record import JobView, Launch, StopPlan
 from ..resuming import resume
-from . import increment, replacement, stop, store
+from . import increment, inference, replacement, stop, store
 from .handlers import AgentState, Handlers
 from .job_files import MARKS
 from .launch import Starter, masked
 
 
 def plan_launch(agent: AgentState, request: Launch) -> Launch:
-    plan = masked(Starter(agent).plan(request))
+    planned = Starter(agent).plan(request)
+    plan = masked(planned)
+    plan["warnings"] += inference.doubts_about_restarts(planned, request)
     plan["warnings"] += registry.site().warnings(request, registry.parts_of(plan))
     return plan
 

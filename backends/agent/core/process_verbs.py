@@ -21,7 +21,7 @@ from ..shared.refusal import Refusal
 from ..telemetry import process_list, vitals
 from . import processes, store
 from .handlers import AgentState, Handlers
-from .job_files import RECORD
+from .job_files import RECORD, RESTART, Restart
 
 SIGNAL_WAIT = 3.0
 ENDING = ("SIGTERM", "SIGKILL", "SIGINT", "SIGHUP", "SIGQUIT")
@@ -71,11 +71,20 @@ def plan_signal(agent: AgentState, request: ProcessRef) -> SignalTarget:
     }
 
 
+def _tell_restarts(pid: int, name: str) -> None:
+    """What the user ends is no crash, and what they pause is no hang."""
+    job = processes.job_of(pid) or ""
+    folder = store.JobFolder(job) if store.JOB_ID.match(job) else None
+    if folder and folder.read(RECORD).get("restarts"):
+        if name in ENDING:
+            interruption.forbid_resume(folder)
+        elif name in ("SIGSTOP", "SIGTSTP"):
+            folder.update(RESTART, Restart(paused=True))
+
+
 def send_signal(agent: AgentState, request: SignalRequest) -> SignalOutcome:
     process = find(request).process
-    job = processes.job_of(process.pid) if request["signal"] in ENDING else None
-    if job and store.JOB_ID.match(job) and store.JobFolder(job).read(RECORD).get("restarts"):
-        interruption.forbid_resume(store.JobFolder(job))  # What the user ends is no crash.
+    _tell_restarts(process.pid, request["signal"])
     processes.send(process, getattr(signal, request["signal"]))
     deadline = time.monotonic() + (SIGNAL_WAIT if request["signal"] in ENDING else 0.1)
     while processes.is_alive(process.key) and time.monotonic() < deadline:

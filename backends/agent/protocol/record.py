@@ -135,6 +135,7 @@ class Stored(Listed, total=False):
     created: float
     spent: Optional[float]  # seconds that its chain ran before it resumed by itself
     stalls: Optional[int]  # resumes in a row that saved no checkpoint
+    saved_at: Optional[float]  # when its checkpoint was written
     waiting: Optional[str]  # for what, in words
     prefer: Optional[List[str]]  # cards
     avoid: Optional[List[str]]  # cards that may be faulty

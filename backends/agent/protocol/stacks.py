@@ -32,6 +32,7 @@ class Rank(TypedDict):
     waits_in: Optional[str]  # a collective, or a call that waits for its card
     workers: List[Stack]
     cpu: float  # seconds so far, with all its descendants
+    began: float
     own_cpu: float  # of its main thread
 
 

@@ -5,7 +5,7 @@ import re
 from typing import List, Optional, Tuple
 
 from .. import registry
-from ..checkpoints import matching, resume_check
+from ..checkpoints import matching, resume_check, rollback
 from ..checkpoints.choice import CheckpointChooser
 from ..checkpoints.matching import Checkpoint
 from ..checkpoints.position import STEP
@@ -50,27 +50,31 @@ class Saves:
         self.chain, self.record = matching.chain_of(folder), folder.read(RECORD)
         self.sound: List[Checkpoint] = []
         self.newest: Optional[Checkpoint] = None
+        self.survey: Optional[Survey] = None
         self.began_again = False
         pattern = inference.pattern_of(folder, None)
         if pattern:
-            survey = Survey(folder, pattern)
+            survey = self.survey = Survey(folder, pattern)
             known = [] if matching.finder(folder, pattern).finds_checkpoints else job_state.JobList().read()
             chooser = CheckpointChooser(survey, known, by_hand=False)
             self.sound = [each for each in chooser.choose(pattern).usable if not chooser.after_nan(each)]
+            self.sound.sort(key=chooser.may_hold_nan)
             self.newest = next(iter(survey.whole), None)
             self.began_again = resume_check.verdict_on(survey, 0) == resume_check.BEGAN_AGAIN
 
     def _has_failed(self, save: Checkpoint) -> bool:
-        later = self.chain[: save.generation]  # A job before these may have used another file of that name.
+        """By the time of the save, since its name may stand for many, and a copy has another."""
         return any(
-            _began_badly(each) and each.read(RECORD)["checkpoint"] in (save.path, save.saved_as)
-            for each in later
+            _began_badly(each) and each.read(RECORD).get("saved_at") == save.written for each in self.chain
         )
 
     def best(self) -> Optional[str]:
         """None if it has to start again. It may have begun from a file that no job of its chain wrote."""
         untried = [each for each in self.sound if not self._has_failed(each)]
         return next((each.path for each in [*untried, *self.sound]), self.record["checkpoint"])
+
+    def has_untried(self) -> bool:
+        return not all(map(self._has_failed, self.sound))
 
     def has_own(self) -> bool:
         return bool(self.sound) and not self.sound[0].generation and not self.began_again
@@ -86,10 +90,12 @@ def _is_repeat(trouble: Trouble, saves: Saves) -> bool:
     before = saves.record.get("restarted_for")
     if not before or _signature(before) != _signature(trouble):
         return False
-    if trouble.get("at_once") and not before.get("at_once") and saves.best() != saves.record["checkpoint"]:
+    if trouble.get("at_once") and not before.get("at_once") and saves.has_untried():
         return False  # The step that spoilt the weights may have logged a number, and been saved.
     now, then = trouble.get("position") or {}, before.get("position") or {}
-    if now and then and (now != then or STEP in now):
+    if then and not now:  # It had no step left to take, or failed in the first.
+        return True
+    if now and set(now) == set(then) and (now != then or STEP in now):
         return now == then
     return not saves.has_own()
 
@@ -107,7 +113,8 @@ def _way_to_resume(folder: JobFolder, saves: Saves, trouble: Trouble) -> Increme
             template = succession.resume_settings(record, private, completed)[1]
         except Refusal as refusal:
             raise Refusal("it has no known way to resume", refusal.hint) from None
-    if trouble["kind"] == NAN and saves.newest and saves.newest.path != checkpoint and "{" not in template:
+    chosen = next((each.saved_as for each in saves.sound if each.path == checkpoint), checkpoint)
+    if trouble["kind"] == NAN and saves.newest and saves.newest.saved_as != chosen and "{" not in template:
         hint = checkpoint and "the last sound one is " + checkpoint
         raise Refusal("its script picks its own checkpoint, and would load one from after the NaN", hint)
     return request
@@ -116,6 +123,12 @@ def _way_to_resume(folder: JobFolder, saves: Saves, trouble: Trouble) -> Increme
 def check_resumable(folder: JobFolder, trouble: Trouble) -> None:
     """Before a job that still runs is ended."""
     _way_to_resume(folder, Saves(folder), trouble)
+
+
+def has_saved(folder: JobFolder) -> bool:
+    """A NaN in a job that keeps no checkpoints may well be expected, as in a search for a learning rate."""
+    saves = Saves(folder)
+    return bool(saves.newest or saves.record["checkpoint"])
 
 
 def faulty_cards(trouble: Trouble, count: int) -> List[int]:
@@ -149,6 +162,8 @@ def request_for(folder: JobFolder, trouble: Trouble) -> Increment:
     request = _way_to_resume(folder, saves, trouble)
     if request["afresh"]:
         aside.set_aside(folder)
+    elif saves.survey:
+        request["checkpoint"] = rollback.put_back(folder, saves.survey, request["checkpoint"] or "")
     return {
         **request,
         "id": os.urandom(6).hex(),

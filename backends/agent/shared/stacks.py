@@ -8,6 +8,8 @@ from ..protocol.stacks import Frame, Rank, Stack, Stacks
 
 DENIED = "this user may not read its memory"
 MOST_CLAUSES, MOST_NAMED = 3, 4
+_ALSO_WORK = ("backward", "synchronize", "item", "cpu", "tolist", "block_until_ready")
+_UPLOADERS = ("rsync", "scp", "aws", "gsutil", "gcloud", "rclone", "s5cmd", "azcopy", "git-lfs")
 _LIBRARY = re.compile(r"/(?:site|dist)-packages/|/lib(?:64)?/python[\d.]*t?/|\A<frozen ")
 _WAITING = re.compile(r"/(?:threading|queue|selectors|subprocess|(?:multiprocessing|futures)/\w+)\.py\Z")
 _COMPILERS = (
@@ -17,7 +19,11 @@ _COMPILERS = (
 _PHASES = (
     ("compiling", r"compile\w*", r"/(?:{})\.py\Z".format(_COMPILERS)),
     ("saving", r"\w*save(?:_\w+)?|upload\w*", r"/torch/distributed/checkpoint/"),
-    ("validating", r"(?:\w*_)?(?:eval\w*|val|valid|validat\w+|test|predict\w*|generate)(?:_\w+)?", None),
+    (
+        "validating",
+        r"(?:\w*_)?(?:eval\w*|val|valid|validat\w+|test|predict\w*|infer\w*|generate)(?:_\w+)?",
+        None,
+    ),
 )
 
 
@@ -63,6 +69,11 @@ def is_waiting(rank: Rank) -> bool:
     return bool(rank["waits_in"]) and rank["stack"]["state"] != "stopped"
 
 
+def is_in_collective(rank: Rank) -> bool:
+    """In the other waits a rank also spends most of a healthy step."""
+    return is_waiting(rank) and rank["waits_in"] not in _ALSO_WORK
+
+
 def groups_of(ranks: Sequence[Rank]) -> List[Group]:
     """The odd ones first: those for which the others wait, or else those that differ from most."""
     alike: Dict[Tuple[object, ...], List[Rank]] = {}
@@ -87,13 +98,13 @@ def state_words(stack: Stack) -> str:
     return stack["state"] + (" on " + stack["waits_on"] if stack["waits_on"] else "")
 
 
-def _where(rank: Rank, in_full: bool) -> Tuple[str, str]:
+def _where(rank: Rank, in_full: bool, is_alone: bool) -> Tuple[str, str]:
     """The verb for one rank, and the rest of the clause."""
     stack = rank["stack"]
     frames = stack["frames"]
     if not frames:
         return "is", "{} ({})".format(state_words(stack), stack["name"])
-    if is_waiting(rank):
+    if is_in_collective(rank) if is_alone else is_waiting(rank):
         return "waits", "in {}{}".format(
             rank["waits_in"], ", called from " + place(frames) if in_full else ""
         )
@@ -125,7 +136,7 @@ def summary(found: Stacks) -> str:
     has_odd = any(group.is_odd for group in groups)
     alike: Dict[Tuple[bool, str, str], List[Rank]] = {}
     for group in groups:
-        verb, rest = _where(group.ranks[0], group.is_odd or not has_odd)
+        verb, rest = _where(group.ranks[0], group.is_odd or not has_odd, len(ranks) == 1)
         alike.setdefault((not group.is_odd, verb, rest), []).extend(group.ranks)
     clauses = []
     for (is_usual, verb, rest), some in sorted(
@@ -161,4 +172,5 @@ def phase_of(ranks: Sequence[Rank]) -> Optional[str]:
             is_named = re.fullmatch(function, name) and not re.search(r"train(?!er)|wrapper", name)
             if is_named or (file and re.search(file, frame["file"])):
                 return phase
-    return None
+    names = {each["name"] for rank in ranks for each in (rank["stack"], *rank["workers"])}
+    return None if names.isdisjoint(_UPLOADERS) else "saving"

@@ -23,7 +23,7 @@ def span(seconds: float) -> str:
 class StallThreshold:
     def __init__(self, now: float, shortest: float, inherited: float = 0) -> None:
         self.shortest = shortest
-        self.last = now  # the latest sign of life
+        self.last = self.last_step = now  # the latest sign of life, and of training
         self._inherited, self._longest = inherited, 0.0
         self._steps = self._outputs = 0
         self._busy_at: Optional[float] = None
@@ -49,6 +49,7 @@ class StallThreshold:
         self._steps += step
         self._outputs += 1
         self.last = max(self.last, now)
+        self.last_step = self.last if step else self.last_step
 
     def output(self, now: float, text: bytes) -> None:
         """Once it trains, lines that only repeat recent ones do not count as progress."""

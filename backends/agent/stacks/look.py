@@ -103,18 +103,19 @@ class Look:
                 *(_as_thread(stack, each) for each in threads),
             ],
             "cpu": _cpu([node, *family]),
+            "began": vitals.started(node.process),
             "own_cpu": _main_thread_cpu(stack["pid"]),
         }
 
     def stacks(self) -> Stacks:
-        ranks = Ranks(self._tree, self._frames, _is_ours).find()
+        ranks = Ranks(self._tree, self._frames, _is_no_rank).find()
         found = sorted((self._rank(node, ranks) for node in ranks), key=lambda each: each["rank"])
         return {"ranks": found, "time": time.time(), "cpu": _cpu(self._tree), "missing": []}
 
 
-def _is_ours(node: ProcessNode) -> bool:
-    """An entrypoint, or Docker's client."""
-    return node.command[1:4] == list(store.PYTHON[1:]) or node.name in ("docker", "podman")
+def _is_no_rank(node: ProcessNode) -> bool:
+    """An entrypoint or Docker's client, or else a process that is ending."""
+    return not node.name or node.command[1:4] == list(store.PYTHON[1:]) or node.name in ("docker", "podman")
 
 
 def is_denied(found: Stacks) -> bool:

@@ -13,7 +13,7 @@ from ..core.store import JobFolder
 from ..protocol.stacks import Stacks
 from ..shared import wire
 
-PATIENCE = 20.0  # Reading a process can block for as long as it is stuck in a driver.
+PATIENCE = 60.0  # Reading a process can block for as long as it is stuck in a driver.
 
 
 def read(folder: JobFolder, bundle: Callable[[], bytes]) -> Stacks:
@@ -21,7 +21,7 @@ def read(folder: JobFolder, bundle: Callable[[], bytes]) -> Stacks:
     from . import look  # Most supervisors never need it.
 
     found = look.Look(job_state.members(folder)).stacks()
-    if look.is_denied(found):
+    if look.is_denied(found) or not found["ranks"]:
         return registry.parts_of(folder.read(RECORD)).runner.stacks_inside(folder, bundle()) or found
     return found
 

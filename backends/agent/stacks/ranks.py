@@ -41,15 +41,15 @@ def is_idle(node: ProcessNode) -> bool:
 
 class Ranks:
     def __init__(
-        self, tree: List[ProcessNode], frames_of: FramesOf, is_ours: Callable[[ProcessNode], bool]
+        self, tree: List[ProcessNode], frames_of: FramesOf, is_no_rank: Callable[[ProcessNode], bool]
     ) -> None:
-        self._frames_of, self._is_ours = frames_of, is_ours
+        self._frames_of, self._is_no_rank = frames_of, is_no_rank
         self._stated = {node: _stated(node) for node in tree}
         self._tree = sorted(tree, key=lambda node: (node.process.start, node.process.pid))
 
     def _only_starts(self, node: ProcessNode) -> bool:
         below = [each for each in node.children if not (is_idle(each) or each.is_loader())]
-        if self._is_ours(node) or node.name in programs.LAUNCHERS or (below and node.name in _STARTERS):
+        if self._is_no_rank(node) or node.name in programs.LAUNCHERS or (below and node.name in _STARTERS):
             return True
         if not below or not any(map(self._frames_of, (e for c in below for e in (c, *c.descendants())))):
             return False  # If it waits for some tool, it is still the training program.

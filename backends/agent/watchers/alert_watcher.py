@@ -39,6 +39,7 @@ class AlertWatcher(Watcher):
         self.runner = registry.parts_of(record).runner
         self.hook = folder.read(WEBHOOK)
         self.shortest: float = self.settings.get("stall") or 300
+        self.pause = min(1.0, self.shortest / 5)  # between two looks
         self.inherited: float = kept.get("longest") or 0
         self.raised: List[RaisedAlert] = kept.get("raised") or []
         self.threshold: Optional[StallThreshold] = None
@@ -68,7 +69,7 @@ class AlertWatcher(Watcher):
     def _watch(self) -> None:
         last, failed = False, False
         while not (self.done or last):
-            last = self.wake.wait(min(1.0, self.shortest / 5))
+            last = self.wake.wait(self.pause)
             try:
                 self._look(time.monotonic())
             except Exception:  # Whatever went wrong, the job's end must still be told.
@@ -110,7 +111,8 @@ class AlertWatcher(Watcher):
             threshold.sign(now, step=True)
         else:
             threshold.output(now, text[-LONGEST_LINE:])
-        if threshold.trains and threshold.longest > 1.2 * self.longest:
+        # What a hung job prints as it is stopped ends no pause that its successor should be allowed.
+        if threshold.trains and threshold.longest > 1.2 * self.longest and threshold.last_step >= now:
             self.longest, self.unsaved = threshold.longest, True
         for line in lines:
             tail.divergence.read(line.partition(b" ")[2] if tail.name == LOSSES else line)  # without its time
@@ -156,11 +158,8 @@ class AlertWatcher(Watcher):
         elif self.stalled_at and not verdict and (threshold.last > self.stalled_at or stalled is False):
             self.stalled_at = 0
             self._clear("stall")
-        is_at_work = threshold.is_busy(now) and (
-            threshold.phase(now) or not self.signs.is_deadlocked(self.shortest)
-        )
-        seen = self.signs.stacks
-        self.job.hang = Hang(stacks.summary(seen), seen) if verdict and seen and not is_at_work else None
+        seen = self.signs.stacks if verdict and self.signs.is_hung(threshold, now, 1.5 * self.pause) else None
+        self.job.hang = Hang(stacks.summary(seen), seen) if seen else None
         after, rented = self.settings.get("end_stalled"), self.record["machine"].get("rental")
         if after and rented and self.stalled_at and now - self.stalled_at > after:
             lasted = span(now - min(threshold.last, self.stalled_at))

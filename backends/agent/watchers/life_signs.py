@@ -60,10 +60,19 @@ class LifeSigns:
     def _has_moved(self, seconds: float) -> bool:
         return time.monotonic() - self._moved_at < seconds
 
-    def is_deadlocked(self, seconds: float) -> bool:
-        """Whether ranks have waited at one place for so long, however busy they look."""
+    def is_hung(self, threshold: StallThreshold, now: float, lag: float) -> bool:
+        """Whether ending a stalled job can cut short no work. A step is noticed up to `lag` late."""
         ranks = self.stacks["ranks"] if self.stacks else []
-        return any(map(stacks.is_waiting, ranks)) and not self._has_moved(seconds)
+        last_step = time.time() - (now - threshold.last_step)
+        # Such as an upload that its script runs after the training.
+        if not ranks or (threshold.trains and all(rank["began"] > last_step - lag for rank in ranks)):
+            return False
+        is_deadlocked = (
+            ranks[1:]
+            and all(map(stacks.is_in_collective, ranks))
+            and not self._has_moved(now - threshold.last - threshold.shortest)
+        )
+        return bool(is_deadlocked) or not threshold.is_busy(now)
 
     def look(self, threshold: StallThreshold, now: float) -> None:
         ago = self._since_new_checkpoint()

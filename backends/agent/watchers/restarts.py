@@ -8,6 +8,7 @@ import traceback
 from typing import Optional
 
 from ..checkpoints import rollback
+from ..checkpoints.notes import KEPT
 from ..core import causes, increment, job_state, stop, store
 from ..core.job_files import RESTART, RUN, SAVED_STACKS, STOP, Restart
 from ..core.watcher import Supervised, Watcher
@@ -16,7 +17,7 @@ from ..protocol.record import Trouble
 from ..restarts import decision, standing
 from ..restarts import trouble as troubles
 from ..resuming import interruption, resume
-from ..shared.endings import HANG, NAN, Reason, Why
+from ..shared.endings import HANG, Reason, Why
 from ..shared.refusal import Refusal
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.1, 2.0  # between two looks; short at first, for a job whose steps are
@@ -57,14 +58,31 @@ class RestartWatcher(Watcher):
                         traceback.print_exc()
                 has_failed = True
 
+    def _is_paused(self) -> bool:
+        """By the user, through pitboard."""
+        stacks = self.job.hang and self.job.hang.stacks
+        seen = [
+            each for rank in (stacks["ranks"] if stacks else ()) for each in (rank["stack"], *rank["workers"])
+        ]
+        return bool(self.folder.read(RESTART).get("paused")) and any(
+            each["state"] == "stopped" for each in seen
+        )
+
+    def _divergence(self, seconds: float) -> Optional[Trouble]:
+        found = troubles.of_loss(self.folder, seconds)
+        if found and not decision.has_saved(self.folder):
+            self._not_before = time.monotonic() + (time.monotonic() - self._began) / 20
+            return None
+        return found
+
     def _look(self, copies: rollback.RollbackCopies) -> None:
         now, is_news = time.monotonic(), self.job.diverged and not self._diverged_at
         self._diverged_at = (self._diverged_at or now) if self.job.diverged else None
         copies.look(is_urgent=bool(is_news))
         if now < self._not_before:
             return
-        hang = self.job.hang
-        found = self._diverged_at and troubles.of_loss(self.folder, now - self._diverged_at)
+        hang = None if self._is_paused() else self.job.hang
+        found = self._diverged_at and self._divergence(now - self._diverged_at)
         found = found or (hang and troubles.of_hang(self.folder, hang.words))
         if not found:
             if self.folder.read(RESTART).get("left_alone"):
@@ -104,7 +122,7 @@ class RestartWatcher(Watcher):
         if (cause.get("why") or self.folder.read(STOP).get("why")) in Why.TROUBLES:
             return self.trouble
         if cause.get("kind") == causes.DONE or not (self.job.code or self.group):
-            return troubles.of_loss(self.folder, troubles.SLOW)
+            return self._divergence(troubles.SLOW)
         code = cause.get("code", self.job.code) if self.group else self.job.code
         found = troubles.of_crash(self.folder, code)
         return None if troubles.is_by_hand(found, code) else found
@@ -157,12 +175,14 @@ class RestartWatcher(Watcher):
         except Exception as error:  # Its alerts are still to be sent.
             standing.refuse(self.folder, resume.said(error))
         with contextlib.suppress(OSError, Refusal), store.locked(self.folder.file("stop.lock")):
-            if rollback.held(self.folder):
-                self._release_copies()
+            self._release_copies()
 
     def _release_copies(self) -> None:
-        """All but the one that an increment by hand would need."""
-        is_continued = bool(self.folder.read(RESTART).get("next"))
-        diverged = self.job.diverged or (self.trouble or {}).get("kind") == NAN
-        may_go_on = not is_continued and (diverged or job_state.view(self.folder)["state"] != "succeeded")
-        rollback.release(self.folder, decision.Saves(self.folder).best() if may_go_on else None)
+        """A successor sees to them itself. Without one, all go but the one that an increment would need."""
+        job = job_state.view(self.folder)
+        if job["resumes"] or self.folder.read(KEPT).get("starts") or self.folder.read(RESTART).get("next"):
+            return
+        if job["state"] == "succeeded" and not self.job.diverged:
+            rollback.release(self.folder)
+        elif rollback.held(self.folder):
+            rollback.release(self.folder, [decision.Saves(self.folder).best()])

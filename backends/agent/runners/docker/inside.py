@@ -66,7 +66,7 @@ class Inside:
         words += ["/proc/{}/exe".format(python), *store.PYTHON[1:], "-", "--stacks", self.folder.id]
         env = programs.environment(self.folder.read(SECRETS).get("inherited"))
         with contextlib.suppress(ValueError, LookupError, TypeError):
-            found = cast(Stacks, wire.loads(os.fsencode(programs.run(words, env, 15, given=bundle).output)))
+            found = cast(Stacks, wire.loads(os.fsencode(programs.run(words, env, 45, given=bundle).output)))
             for stack in (each for rank in found["ranks"] for each in (rank["stack"], *rank["workers"])):
                 stack["pid"] = pids.get(str(stack["pid"]), stack["pid"])
             return found
