@@ -1,10 +1,12 @@
 """A job on several hosts restarts as a whole, with no cockpit."""
 
 import json
+from pathlib import Path
 
 import pytest
 
-from tests.driving import ask, processes_of, until
+from tests import needs
+from tests.driving import PATIENCE, ask, cli, processes_of, until
 
 
 @pytest.fixture
@@ -50,3 +52,42 @@ def test_a_hang_has_the_stacks_of_every_node_and_a_plain_bug_stops_all(nodes, tr
     ]
     assert saved["odd_ranks"] == [1]
     until(lambda: not processes_of([node["id"] for job in trials.chain() for node in job["nodes"]]))
+
+
+@pytest.mark.long
+def test_torchrun_on_two_nodes_mends_a_crash_a_hang_and_a_nan(nodes, home):
+    (home / ".config/pitboard/config.toml").write_text("[alerts]\nstall_minutes = 0.2\n")
+    for node in nodes.add_torchrun():
+        node.write("ddp.py", Path(__file__).with_name("ddp.py").read_text())
+    ask("launch", *nodes.flags, "--restarts", 3, "--", "torchrun", "ddp.py", "--out", "out", "--faults")
+    weights = nodes[0].home / "out/weights.txt"
+    until(weights.exists, lambda: ask("jobs", *nodes.flags), 3 * PATIENCE)
+    assert ask("wait", "ddp-1", *nodes.flags)["name"] == "ddp-4" and "nan" not in weights.read_text()
+    chain = sorted(ask("jobs", *nodes.flags), key=lambda job: job["name"])
+    assert [job["restarted_for"]["kind"] for job in chain[1:]] == ["crash", "hang", "nan"]
+    assert ask("stacks", "ddp-2", *nodes.flags)["odd_ranks"] == [1]
+
+
+@pytest.mark.long
+def test_mpirun_has_stacks_from_every_node_and_restarts(nodes, home):
+    needs.program("mpirun", "openmpi-bin")
+    nodes.trust()
+    script = "import os, time\nclass comm: Barrier = time.sleep\nrank = os.environ['OMPI_COMM_WORLD_RANK']\n"
+    script += "while rank == '1' and not os.path.exists('fail'): time.sleep(0.1)\n"
+    script += "if rank == '1': os.unlink('fail'); 1 / 0\ncomm.Barrier(600)\n"
+    for node in nodes:
+        node.write("rank.py", script)
+    mpirun = ("mpirun", "--allow-run-as-root", "-np", 2, "--map-by", "node", "python3", "rank.py")
+    ask("launch", *nodes.flags, "--name", "a-1", "--restarts", 1, "--", *mpirun)
+
+    def is_seen(name):
+        found = cli("stacks", name, *nodes.flags, status=None).stdout
+        return "Rank 1 is in <module> (rank.py:4); rank 0 waits in Barrier." in found and "on node2" in found
+
+    until(lambda: is_seen("a-1"), lambda: cli("logs", "a-1", *nodes.flags).stdout)
+    nodes[1].write("fail", "")
+    until(lambda: is_seen("a-2"), lambda: ask("jobs", *nodes.flags))
+    assert ask("kill", "a-1", "--yes", *nodes.flags)["name"] == "a-2"
+    until(
+        lambda: not processes_of([node["id"] for job in ask("jobs", *nodes.flags) for node in job["nodes"]])
+    )

@@ -29,7 +29,7 @@ def threads_of(pid: int) -> List[List[Frame]]:
         named = [each for each in threads if each.get("thread_name") == "MainThread"] or threads[-1:]
         return [
             [
-                Frame(file=each["filename"], line=int(each["line"]), function=each["name"])
+                Frame(file=each["filename"], line=int(each["line"]), function=each["name"].rpartition(".")[2])
                 for each in thread["frames"]
             ]
             for thread in sorted(threads, key=lambda each: each not in named)
