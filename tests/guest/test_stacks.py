@@ -1,16 +1,18 @@
 """Stacks for an ordinary user: where only an ancestor may read a process, and in a container of root's."""
 
+import asyncio
+
 import pytest
 
 from tests.guest.machine import MAKE_CONTAINER_IMAGE, SLOW
 from tests.guest.test_own_host import file_of, guest, login  # noqa: F401
 
 RANKS = """
-import multiprocessing, time
+import multiprocessing, os, time
 def all_reduce():
     time.sleep(9999)
 def train(rank):
-    print("began", rank, flush=True)
+    os.write(1, b"began\\n")
     time.sleep(9999) if rank else all_reduce()
 ranks = [multiprocessing.Process(target=train, args=(n,)) for n in range(2)]
 [each.start() for each in ranks]
@@ -28,7 +30,7 @@ async def test_under_ubuntus_rule_for_ptrace(guest):  # noqa: F811
     async with login(guest, "ann") as ann:
         for name, how in (("plain", {}), ("boxed", boxed)):
             job = await ann.launch(name, command=["python3", "/opt/ranks.py"], **how)
-            guest.until(f"[ $(grep -c began {file_of(job, 'log')}) = 2 ]")
+            await asyncio.to_thread(guest.until, f"[ $(grep -c began {file_of(job, 'log')}) = 2 ]")
             found = (await ann.cockpit.stacks(job)).to_json()
             assert found["summary"] == "rank 1 is in train (ranks.py:7); rank 0 waits in all_reduce"
             (pid,) = found["groups"][0]["pids"]
