@@ -3,14 +3,19 @@
 import os
 import shlex
 import socket
+import threading
 import time
 from dataclasses import replace
 
 import pytest
 
+from pitboard.backends.agent.core.job_files import RECORD, SECRETS
 from pitboard.backends.agent.core.store import JobFolder
+from pitboard.backends.agent.core.watcher import Supervised
 from pitboard.backends.agent.ec2 import stranded
 from pitboard.backends.agent.launchers.torchrun import Torchrun
+from pitboard.backends.agent.multinode import network
+from pitboard.backends.agent.multinode.heartbeat import HeartbeatWatcher
 from pitboard.backends.agent.multinode.peer import Peer
 from pitboard.backends.agent.shared.endings import Why
 from pitboard.backends.agent.shared.nodes import prefix
@@ -25,6 +30,7 @@ from pitboard.backends.model.instance import Instance
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.merge_nodes import merge_nodes
 from pitboard.backends.model.rental import Order, Rental
+from tests.driving import PATIENCE, until
 
 OURS = "--nnodes=2 --node_rank=1 --master_addr=10.0.0.1 --master_port=29000"
 
@@ -202,3 +208,18 @@ def test_a_log_is_sifted_by_node_and_rank_and_read_as_one_curve():
     reader = Reader()
     reader.feed(log)
     assert list(reader.digest().series["loss"].y) == [1, 0.5, 0.25]
+
+
+def test_the_heartbeat_hangs_up_on_a_node_that_has_come_early_for_a_restart(tmp_path):
+    folder, port = JobFolder("ab" * 6, str(tmp_path)), network.free_ports([])[0]
+    group = {"index": 0, "idle": False, "port": port, "nodes": [{"host": "a", "address": "127.0.0.1"}]}
+    folder.update(RECORD, {"group": group})
+    folder.update(SECRETS, {"token": "t", "env": {}})
+    head = HeartbeatWatcher(Supervised(folder, lambda: None))
+    threading.Thread(target=head.converse, daemon=True).start()
+    with socket.socket() as early:
+        until(lambda: early.connect_ex(("127.0.0.1", port)) == 0)
+        early.settimeout(PATIENCE)
+        assert early.recv(100)
+        head.gone = True
+        assert early.recv(100) == b""

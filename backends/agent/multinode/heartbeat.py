@@ -343,5 +343,6 @@ class HeadHeartbeat(HeartbeatWatcher):
                         break
                 if len(text) < 1 << 16:
                     self.pause([*self.members.values(), *self.strangers])
-        for peer in self.members.values():
+        # A stranger may be a node that has come early for the restart, and would wait here for ever.
+        for peer in (*self.members.values(), *self.strangers):
             peer.close()
