@@ -207,8 +207,7 @@ async def test_prune_deletes_nothing_when_the_best_is_unknown_or_what_it_keeps_h
 async def test_remove_leaves_results_which_still_count_as_unpulled(there, sshd):
     a, _, empty = await there.train("a"), await there.train("b"), await there.train("c", command=["true"])
     await there.do("pull", "b")
-    there.hold()
-    await there.do("launch", "d", copy=str(there.project.folder))
+    await there.do("launch", "d", copy=str(there.project.folder), command=["sleep", "600"])
     assert "d has not ended" in cli("remove", "a", "d", "--yes", *sshd.flags, status=1).stderr
     said = cli("remove", "a", "b", "c", "--yes", *sshd.flags).stdout
     assert f"of a, 4 files that were not pulled stay in {a.cwd}/out" in said and "of b" not in said
