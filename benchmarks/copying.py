@@ -18,7 +18,7 @@ from tests import needs
 from tests.doubles.sshd import Sshd
 from tests.driving import end_jobs
 
-FILES, TURNS, DELAY = 20_000, 3, 50
+FILES, PULLS, PUSHES, DELAY = 20_000, 3, 7, 50
 
 
 class Trial:
@@ -92,7 +92,7 @@ def _pull(trial):
     work.mkdir()
     trial.pitboard("launch", "--host", host, "--name", "job", "--cwd", "work", "--", "sleep", "3600")
     _write_big_file(work)
-    for turn in range(TURNS):
+    for turn in range(PULLS):
         ours, theirs = trial.home / f"ours-{turn}", trial.home / f"theirs-{turn}"
         yield (
             trial.pitboard("pull", "job", "--host", host, "--to", ours)[0],
@@ -113,7 +113,7 @@ def push(stage):
     for delay in (0, DELAY):
         with _trial(stage, delay) as trial:
             host, there, first, again = trial.sshd.name, trial.sshd.home, [], []
-            for turn in range(TURNS):
+            for turn in range(PUSHES):
                 # A new folder each time, so that nothing is known of it yet.
                 _write_small_files(source := trial.home / f"project-{turn}", FILES)
                 time.sleep(3)  # Files are seldom written in the instant before they are copied.

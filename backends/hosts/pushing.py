@@ -27,6 +27,7 @@ from pitboard.backends.hosts.tally import Tally
 from pitboard.backends.model.plan import Report
 
 Piece = tuple[SentPiece, bytes]
+MANY = 2000  # files, which take longer to offer than one more round trip does
 
 
 def size_of(files: Iterable[PushEntry]) -> int:
@@ -90,11 +91,19 @@ class Push:
         return file
 
     async def run(self) -> None:
-        lane, self._wanted = new_lane(), []
+        lane, self._wanted, unknown = new_lane(), [], self.files
+        if (
+            len(unknown) > MANY
+            and (await self.session.ask(OFFER, PushOffer(folder=self.folder, files=[])))["is_new"]
+        ):
+            # The host has none of them, and a folder comes with what it holds.
+            self._wanted = [(self._versioned(file), 0) for file in unknown if "stamp" in file]
+            holders = {file["path"].rpartition("/")[0] for file in unknown}
+            unknown = [file for file in unknown if "stamp" not in file and file["path"] not in holders]
         async with Pipeline(self.session, OFFER) as offers:
             # Small batches, so that the host looks at one while the next is made.
             for files, size in batches(
-                map(self._versioned, self.files), lambda f: len(f["path"]), lambda: BATCH // 4
+                map(self._versioned, unknown), lambda f: len(f["path"]), lambda: BATCH // 4
             ):
                 offer = PushOffer(lane=lane, folder=self.folder, files=files)
                 await offers.send(offer, size, functools.partial(self._take_steps, files))

@@ -1,5 +1,6 @@
 """Chooses what a push sends: not what git ignores, credentials or pulled results, unless they are named."""
 
+import gc
 import os
 import stat
 from collections.abc import Iterable, Sequence
@@ -41,7 +42,9 @@ class FilesToSend:
     Files that are `tracked` go though they are ignored or were pulled, but never as credentials.
     """
 
-    def __init__(self, source: Path, include: Sequence[str] = (), tracked: Iterable[str] = ()) -> None:
+    def __init__(
+        self, source: Path, include: Sequence[str] = (), tracked: Iterable[str] = (), may_fork: bool = False
+    ) -> None:
         self.source = source
         self.files: list[PushEntry] = []  # each folder before what it holds
         self.remarks: list[str] = []
@@ -62,6 +65,8 @@ class FilesToSend:
         # All of it first, since a link may show that a file before it is a credential.
         self._entries: list[tuple[str, os.stat_result]] = []
         self._walk(str(source), ignoring.at_start(source), only_named=False)
+        if may_fork:
+            self._cleared.read_ahead(self._entries)
         self._choose({str(source): True} if self._is_asked_for(source) else {})
         self._entries.clear()
         self._cleared.save()
@@ -181,5 +186,7 @@ class FilesToSend:
 
 
 def choose(source: Path, include: Sequence[str]) -> FilesToSend:
+    """For a Worker, which ends after it."""
+    gc.disable()  # It would look through every file's entry, again and again.
     with explained(source):
-        return FilesToSend(source, include)
+        return FilesToSend(source, include, may_fork=True)

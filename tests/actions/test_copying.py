@@ -18,7 +18,7 @@ from pitboard.backends.hosts.sending import FilesToSend
 from pitboard.backends.model.problem import Problem, Unreachable
 from tests import needs
 from tests.actions.test_transfer import names, write
-from tests.driving import soon
+from tests.driving import ask, soon
 
 BIG = 80 * PIECE + 5  # more than is ever under way at once
 
@@ -143,11 +143,13 @@ async def test_a_hundred_times_the_files_take_no_more_requests(way):
 
 async def test_the_requests_for_very_many_files_do_not_wait_for_each_other(way):
     write(way.source, small_files(12_000))
+    way.target.mkdir(exist_ok=True)  # Into a new folder, nothing is offered.
     ends, offered = way.ends, len(FilesToSend(way.source).files)
 
     async def before(verb, request):
         key, total = ("files", offered) if verb == OFFER else ("pieces", 12_000)
-        await soon(lambda: sum(len(each.get(key, ())) for _, each in ends.asked) == total)
+        if request.get(key) != []:  # That one asks only whether the folder is new.
+            await soon(lambda: sum(len(each.get(key, ())) for _, each in ends.asked) == total)
 
     ends.before = before
     assert (await way.copy()).tally.copied == 12_000
@@ -334,3 +336,17 @@ async def test_what_the_release_left_of_a_pull_is_not_misread(ends):
     assert os.listdir(ends.here / ".pitboard") == ["receipts"]
     assert (await ends.run(ends.pulling())).tally.copied == 0
     assert ends.asked == []
+
+
+def test_a_large_new_folder_arrives_whole_and_without_its_credentials(home, sshd):
+    write(home / "many", {f"{number % 7}/{number}.txt": "text" for number in range(3000)})
+    (home / "many/3/empty").mkdir()
+    (home / "many/links").mkdir()
+    (home / "many/links/first").symlink_to("../0/0.txt")
+    secrets = [f"{number % 7}/{number}.txt" for number in (1000, 1001, 1002, 1003)]
+    write(home / "many", dict.fromkeys(secrets, "hf_" + "aB3" * 11 + "z"))
+    pushed = ask("push", "marvin", "--folder", "many", "--ssh-config", sshd.ssh_config)
+    assert (pushed["copied"], sorted(pushed["credentials_left_out"])) == (2996, sorted(secrets))
+    there = sshd.home / "many"
+    assert (there / "3/empty").is_dir() and (there / "links/first").read_text() == "text"
+    assert not any((there / name).exists() for name in secrets)

@@ -69,6 +69,7 @@ class PushStep(TypedDict, total=False):
 
 class PushSteps(TypedDict):
     folder: str  # absolute
+    is_new: bool  # There was no such folder.
     files: List[PushStep]
 
 

@@ -254,12 +254,12 @@ def offer(agent: AgentState, request: PushOffer) -> PushSteps:
     target = Destination(request["folder"])
     if os.path.exists(target.folder) and not os.path.isdir(target.folder):
         raise Refusal("{} is not a folder".format(target.folder), "name another with --to")
-    files = request["files"]
+    files, is_new = request["files"], not os.path.lexists(target.folder)
     if files:
         store.note_activity()
         target.make()
     following = [file["path"] for file in files[1:]] + [""]
-    return {"folder": target.folder, "files": list(map(target.consider, files, following))}
+    return {"folder": target.folder, "is_new": is_new, "files": list(map(target.consider, files, following))}
 
 
 def write_pieces(agent: AgentState, request: WritePieces) -> PiecesWritten:
