@@ -71,6 +71,7 @@ CATCH_UP_EVERY = 3
 LAST_LOOK = 5.0  # seconds for a supervisor to judge the last lines of a job that has ended
 FIRST_PRUNE, PRUNE_EVERY = 30, 600  # seconds; the hosts must first have said what they hold
 FOLLOW_PAUSE = 0.4  # seconds between two rounds of the logs, however many hosts have news
+LOOK_EVERY = 1.5
 JUST_ENDED = 60  # seconds
 READ_ONLY = Problem("pitboard is read-only", "start it without --read-only")
 
@@ -95,6 +96,8 @@ class Cockpit:
         self._open_paths: list[OpenPath] = []
         self._paths_followed = 0
         self._shown: Collection[str] | None = None  # the ids of the jobs on the screen, if there is one
+        self._looked_at: Job | None = None
+        self._is_looking = False
         self._host_news = asyncio.Event()
         self.background = Background(lambda problem: self.on_notice(problem))
 
@@ -333,8 +336,8 @@ class Cockpit:
                 await asyncio.sleep(2)
 
     async def wait(self, job: Job) -> Job:
-        """Through any restarts."""
-        while not (job := self.fleet.follow_restarts(job)).over or job.awaits_restart:
+        """Through any restarts and requeues."""
+        while not (job := self.fleet.follow_restarts(job)).over or job.awaits_restart or job.is_queued_again:
             await asyncio.sleep(POLL)
             job = await self._latest(job)
         deadline = time.monotonic() + LAST_LOOK
@@ -369,6 +372,21 @@ class Cockpit:
 
     async def difference(self, one: Job, other: Job) -> Difference:
         return await diff.difference(self._context, one, other)
+
+    def look_at(self, job: Job | None) -> None:
+        """Its details are on the screen. A kind may read more of a job only then."""
+        if job and not self._is_looking:
+            self._is_looking = True
+            self.background.start("looking at a job", self._keep_looking)
+        self._looked_at = job
+
+    async def _keep_looking(self) -> None:
+        while True:
+            before = self._looked_at
+            await asyncio.sleep(LOOK_EVERY)
+            if before and (job := self._looked_at) and job.id == before.id:  # Not one that is scrolled past.
+                with contextlib.suppress(Problem):
+                    await registry.kind_of({"job": job}).look_at(self._context, job)
 
     # Logs
 

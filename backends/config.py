@@ -21,6 +21,7 @@ from pitboard.backends.model.price import MAX_DAYS
 from pitboard.backends.model.problem import Problem
 from pitboard.backends.model.queue_options import QUEUE_OPTIONS
 from pitboard.backends.model.race_options import BUCKETS, RACE_LAUNCH_OPTIONS
+from pitboard.backends.model.slurm_options import HOST_DEFAULTS, SLURM_OPTIONS, interval
 from pitboard.backends.model.sweep_options import SWEEP_OPTIONS
 
 PROJECT_FILE = Path("pitboard.toml")
@@ -162,6 +163,8 @@ HOST_KEYS: Parsers = {
     "python": option.text,
     "key": option.text,
     "hourly_cost": option.amount,
+    **{each.name: each.parse for each in HOST_DEFAULTS},
+    "slurm_every": interval,
 }
 PRESET_KEYS: Parsers = {
     each.name: each.parse
@@ -170,6 +173,7 @@ PRESET_KEYS: Parsers = {
         COPY_OPTIONS,
         QUEUE_OPTIONS,
         SWEEP_OPTIONS,
+        SLURM_OPTIONS,
         RACE_LAUNCH_OPTIONS,
         BUCKETS,
         LIBLINEAR_OPTIONS,

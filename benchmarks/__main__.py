@@ -17,6 +17,7 @@ from benchmarks import (
     ordinary_log,
     reading,
     scalars,
+    slurm_queue,
     soaking,
     starting,
     watching,
@@ -29,7 +30,7 @@ ROWS = {
         *(starting.start, watching.one_host, watching.many_hosts, reading.big_log, reading.search),
         *(keys.follow, reading.parse, charting.chart, keys.prices, keys.slow_link, finished_jobs.jobs),
         *(many_jobs.sweeps, ordinary_log.ordinary_log, scalars.events, scalars.first_chart),
-        *(copying.pull, copying.push, soaking.soak),
+        *(copying.pull, copying.push, slurm_queue.slurm_queue, soaking.soak),
     )
 }
 PAGE = HERE.parent / "docs/speed.md"

@@ -10,7 +10,13 @@ from tests.driving import end_jobs
 
 loopback.install()
 
-pytest_plugins = ["tests.doubles.ec2", "tests.doubles.nvml", "tests.doubles.sshd", "tests.doubles.cluster"]
+pytest_plugins = [
+    "tests.doubles.ec2",
+    "tests.doubles.nvml",
+    "tests.doubles.sshd",
+    "tests.doubles.cluster",
+    "tests.doubles.slurm",
+]
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -25,7 +31,7 @@ def home(tmp_path_factory, monkeypatch):
     """A scratch home with no AWS set up, from which nothing outside loopback can be reached."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("AWS_", "XDG_", "SSH_", "CUDA_")) or name in (
+        if name.startswith(("AWS_", "XDG_", "SSH_", "CUDA_", "SLURM", "SBATCH_")) or name in (
             "NO_COLOR",
             "TMUX",
             "COLUMNS",

@@ -209,6 +209,7 @@ class CockpitApp(Frame):
             self._layouts[self.view],
             needs | {"gpu-use": self.curves.has_gpu_use, "aws": bool(snapshot.prices)},
         )
+        self.cockpit.look_at(self._table.job if "job" in self.board.places else None)
         self.key_bar.redraw()
 
     def _tabs_offered(self) -> Sequence[str]:

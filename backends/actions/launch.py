@@ -6,16 +6,19 @@ from pitboard.backends.actions.action import Action, ActionContext, Outcome, Ris
 from pitboard.backends.kinds import own_copy
 from pitboard.backends.kinds.inputs import JobInputs
 from pitboard.backends.kinds.registry import KINDS, checked_kind
+from pitboard.backends.kinds.slurm.options import with_host_defaults
 from pitboard.backends.model.copy_options import COPY_OPTIONS
 from pitboard.backends.model.liblinear_options import LIBLINEAR_OPTIONS
 from pitboard.backends.model.option import COMMAND, LAUNCH_OPTIONS
 from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.queue_options import QUEUE_OPTIONS
 from pitboard.backends.model.race_options import RACE_LAUNCH_OPTIONS
+from pitboard.backends.model.slurm_options import SLURM_OPTIONS
 from pitboard.backends.model.sweep_options import SWEEP_OPTIONS
 
 
 async def plan_launch(context: ActionContext, values: JobInputs) -> Plan:
+    values = with_host_defaults(context.fleet, values)
     kind = checked_kind(LAUNCH, values)
     return await own_copy.plan_launch(context, kind, values, partial(kind.plan_launch, LAUNCH, context))
 
@@ -39,6 +42,7 @@ LAUNCH = Action(
         *COPY_OPTIONS,
         *SWEEP_OPTIONS,
         *QUEUE_OPTIONS,
+        *SLURM_OPTIONS,
         *RACE_LAUNCH_OPTIONS,
         *LIBLINEAR_OPTIONS,
     ),

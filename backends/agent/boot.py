@@ -20,6 +20,8 @@ ENTRYPOINTS = {
     "--container": ".runners.docker.entrypoint",
     "--keep": ".runners.drfc.entrypoint",
     "--stacks": ".stacks.look",
+    "--slurm": ".runners.slurm.batch",
+    "--slurm-node": ".runners.slurm.on_node",
     "--mpi": ".launchers.mpi.entrypoint",
 }
 

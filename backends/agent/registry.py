@@ -7,8 +7,8 @@ import importlib
 import os
 from typing import Any, Callable, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
-from .core import programs
-from .core.parts import Finder, Parts, Site, Trainer
+from .core import programs, store
+from .core.parts import Finder, Parts, Scheduler, Site, Trainer
 from .protocol.record import Launch, PartNames, Record, Stored
 
 USUAL_GRACE = 15.0
@@ -23,6 +23,8 @@ class Entry(NamedTuple):
 # In each list, the first that fits a launch is chosen.
 RUNNERS = [
     Entry("adopted", "runners.adopted.runner:AdoptedRunner", ("adopted",)),
+    Entry("slurm", "runners.slurm.runner:SlurmRunner", ("slurm",)),
+    Entry("sbatch", "runners.slurm.runner:SbatchRunner", ("slurm",)),  # never chosen: its jobs are found
     Entry("drfc", "runners.drfc.runner:DrfcRunner", ("race", "drfc")),
     Entry("docker", "runners.docker.runner:DockerRunner", ("image",)),
     Entry("process", "core.parts:Runner"),
@@ -52,14 +54,23 @@ WATCHERS: List[Tuple[str, Callable[[Record], object]]] = [
     ("watchers.usage:UsageWatcher", lambda record: True),
     ("watchers.stacks:StacksWatcher", lambda record: True),
     ("ec2.spot_watcher:SpotWatcher", lambda record: record["machine"].get("rental")),
-    ("watchers.reboot:RebootWatcher", lambda record: not record["machine"].get("rental")),
+    (
+        "watchers.reboot:RebootWatcher",
+        lambda record: not (record["machine"].get("rental") or record.get("slurm")),
+    ),
+    ("runners.slurm.watcher:SlurmWatcher", lambda record: record.get("slurm")),
     ("multinode.heartbeat:HeartbeatWatcher", lambda record: record.get("group")),
     ("watchers.restarts:RestartWatcher", lambda record: record.get("restarts")),
     ("watchers.alert_watcher:AlertWatcher", lambda record: True),
 ]
 # Functions that revise a job's view, by the key of the record that calls for one.
-JUDGES = {"group": "multinode.view:judge", "restarts": "restarts.view:judge"}
+JUDGES = {
+    "slurm": "runners.slurm.view:judge",
+    "group": "multinode.view:judge",
+    "restarts": "restarts.view:judge",
+}
 FINDER = "runners.drfc.finder:FINDER"
+SCHEDULER = "runners.slurm.scheduler:SLURM"
 RENTED_SITE, RENTAL_SETTINGS = "ec2.rental:RentedSite", "/etc/pitboard/rental.json"
 VERB_FAMILIES = {
     "host": "core.host_verbs",
@@ -81,6 +92,7 @@ VERB_FAMILIES = {
     "processes": "core.process_verbs",
     "adopted": "runners.adopted.adoption",
     "ec2": "ec2.verbs",
+    "slurm": "runners.slurm.looking",
 }
 
 
@@ -159,4 +171,10 @@ def site() -> Site:
 def finder() -> Optional[Finder]:
     """Only a host with Docker has one."""
     found: Optional[Finder] = load(FINDER) if programs.may_have_engine(programs.environment()) else None
+    return found
+
+
+def scheduler() -> Optional[Scheduler]:
+    """Only a login node has one."""
+    found: Optional[Scheduler] = load(SCHEDULER) if programs.may_have_slurm(store.root()) else None
     return found

@@ -152,6 +152,7 @@ class Machine:
                 for path, (gib, share) in self.disks.items()
             ],
             **self.gpus(now),
+            "slurm": None,
         }
 
     def pace(self, run: SimulatedRun, now: float) -> PaceReading:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
 
-from pitboard.backends.agent.protocol import Empty, Reply, Request, Verb
+from pitboard.backends.agent.protocol import Reply, Request, Verb
 from pitboard.backends.agent.protocol.alerts import AlertSetup
-from pitboard.backends.agent.protocol.host import SAMPLE, WATCH
+from pitboard.backends.agent.protocol.host import SAMPLE, WATCH, Looking
 from pitboard.backends.demo import not_simulated, prices
 from pitboard.backends.demo.cloud import Cloud
 from pitboard.backends.demo.machines import Machine
@@ -49,7 +49,7 @@ class SimulatedLink(Link):
 
     def _send_sample(self, now: float) -> None:
         self._watched_at = now
-        self.on_event(self._story.agent(self._machine, now).ask(SAMPLE, Empty()) | {"event": "sample"})
+        self.on_event(self._story.agent(self._machine, now).ask(SAMPLE, Looking()) | {"event": "sample"})
 
     async def _run(self) -> None:
         while self._is_up():

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from pitboard.backends.agent.shared.refusal import Code
 from pitboard.backends.hosts.connect import Connector
@@ -17,6 +17,12 @@ from pitboard.backends.model.merge_nodes import merge_nodes
 from pitboard.backends.model.problem import Problem, UsageProblem
 
 SHORTEST_ID = 4
+
+
+def _under_slurm(jobs: Sequence[Job], wanted: str) -> list[Job]:
+    """The jobs of a chain share an id there, which means the last."""
+    found = [job for job in jobs if job.slurm and job.slurm.id == wanted]
+    return [job for job in found if not any(each.parent_id == job.id for each in found)]
 
 
 class Fleet:
@@ -121,11 +127,15 @@ class Fleet:
     def find_job(self, wanted: str) -> Job:
         jobs = self.jobs()
         found = [job for job in jobs if wanted in (job.name, job.id, job.moved_from)]
-        found = found or [job for job in jobs if len(wanted) >= SHORTEST_ID and job.id.startswith(wanted)]
+        found = found or _under_slurm(jobs, wanted)
+        is_array = any(job.slurm and job.slurm.array == wanted for job in jobs)
+        found = found or [
+            job for job in jobs if not is_array and len(wanted) >= SHORTEST_ID and job.id.startswith(wanted)
+        ]
         if len(found) == 1:
             return found[0]
         if found:
-            choices = ", ".join(f"{job.id} on {job.host}" for job in found)
+            choices = ", ".join(f"{job.slurm.id if job.slurm else job.id} on {job.host}" for job in found)
             raise Problem(f"{wanted} is ambiguous: it names {choices}", "give the id, or --host")
         if members := self.find_sweep(wanted):
             raise Problem(f"{wanted} is a sweep", f"name one of its jobs, such as {members[0].name}")

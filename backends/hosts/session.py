@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from pitboard.backends.agent.protocol import Empty, Reply, Request, Verb
-from pitboard.backends.agent.protocol.host import JOBS, SAMPLE, WATCH, HostReport
+from pitboard.backends.agent.protocol.host import JOBS, SAMPLE, WATCH, HostReport, Looking
 from pitboard.backends.agent.protocol.jobs import CATCH_UP
 from pitboard.backends.agent.protocol.processes import LIST_PROCESSES
 from pitboard.backends.agent.protocol.record import JobView
@@ -41,6 +41,7 @@ class HostSession:
         self._jobs = {} if self.is_local else last_known.load(self.name)
         self._jobs_current = False
         self._readings = Readings()
+        self._looking = Looking(slurm_every=address.slurm_every) if address.slurm_every else Looking()
         self._connector, self._on_change = connector, on_change
         self._link: Link | None = None
         self._connecting = asyncio.Lock()
@@ -81,7 +82,7 @@ class HostSession:
 
     async def change(self, verb: Verb[Request, JobView], request: Request) -> Job:
         """Launch, increment or kill. Each names its job by id, so repeating one cannot do it twice."""
-        await self.ask(JOBS, Empty())  # A host that was never reached has certainly done nothing.
+        await self.ask(JOBS, self._looking)  # A host that was never reached has certainly done nothing.
         for pause in (1, 2, 4, None):
             try:
                 view = await self.ask(verb, request)
@@ -95,7 +96,16 @@ class HostSession:
         raise AssertionError("the last attempt returns or raises")
 
     async def read_jobs(self) -> None:
-        self._take(await self.ask(JOBS, Empty()), complete=True)
+        await self._read(JOBS)
+
+    async def _read(self, verb: Verb[Looking, HostReport]) -> None:
+        try:
+            report = await self.ask(verb, self._looking)
+        except Problem as problem:
+            if not isinstance(problem, Unreachable):  # Or the host would seem to have no jobs.
+                self._fail(Problem(problem.message.removeprefix(f"{self.name}: "), problem.hint))
+            raise
+        self._take(report, complete=True)
 
     async def catch_up(self) -> None:
         """Has the host finish a cut-off increment, and see to jobs that have lost their supervisor."""
@@ -104,7 +114,7 @@ class HostSession:
             await self.read_jobs()
 
     async def read_all(self) -> None:
-        self._take(await self.ask(SAMPLE, Empty()), complete=True)
+        await self._read(SAMPLE)
 
     async def processes(self) -> ProcessList:
         return from_reply(ProcessList, await self.ask(LIST_PROCESSES, Empty()), self.name)
@@ -118,7 +128,7 @@ class HostSession:
                 link = await self.link()
                 self._jobs_current = False
                 link.on_event = self._on_event
-                await link.ask(WATCH, Empty())
+                await link.ask(WATCH, self._looking)
                 problem: Problem = await link.ended()
             except Exception as error:
                 problem = as_problem(error, "watching it")

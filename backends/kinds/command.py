@@ -101,6 +101,7 @@ def increment_details(successor: Launch) -> dict[str, object]:
 class Kind:
     name = "command"
     installs_itself = False  # It has no command, and `up` runs its `install` on a bare image.
+    reads_source = False  # Its host plans from the source, so a copy's texts go with the plan.
     plans_others = False  # Its launch is made of the launches of other kinds.
 
     def fits(self, values: JobInputs) -> bool:
@@ -136,6 +137,9 @@ class Kind:
             **_of_own_copy(job),
         }
 
+    async def look_at(self, context: ActionContext, job: Job) -> None:
+        """Called every second or two, while the job's details are on the screen."""
+
     def plan_install(self, values: JobInputs, order: Order) -> tuple[list[str], list[str]]:
         """The steps and the warnings."""
         return [], []
@@ -143,18 +147,25 @@ class Kind:
     async def install(self, context: ActionContext, host: str, values: JobInputs) -> None:
         """Readies a new instance for the launch."""
 
+    def request(self, session: HostSession, values: JobInputs) -> Launch:
+        return launch_request(session, values)
+
+    def start_steps(self, launch: Launch) -> list[str]:
+        return start_steps(launch)
+
     async def plan_launch(self, action: Action, context: ActionContext, values: JobInputs) -> Plan:
         session = context.fleet.session([*hosts_of(values.get("host")), LOCAL][0])
-        request = launch_request(session, values)
+        request = self.request(session, values)
         asked: Launch = {**request, "planned": values.get("planned", [])}
         launch = await session.ask(jobs.PLAN_LAUNCH, asked)
         cards = f", GPU {' and '.join(launch['cards'])}" if launch["cards"] else ""
         return Plan(
             host=session.name,
             summary=f"Launch {launch['name']} on {session.name}{cards}",
-            steps=tuple(start_steps(launch)),
+            steps=tuple(self.start_steps(launch)),
             warnings=tuple(launch["warnings"]),
             details={name: launch.get(name) for name in DETAILS},
+            kind=self.name,
             request={**request, "answer": launch} if "planned" in values else request,
         )
 
@@ -172,7 +183,7 @@ class Kind:
         next_ = await context.fleet.session(job.host).ask(jobs.PLAN_INCREMENT, request)
         steps = []
         if next_["stops"]:
-            steps = stop_steps(next_["stops"], bool(next_["checkpoints"]))
+            steps = self.handover_steps(next_["stops"], bool(next_["checkpoints"]))
             if not request["checkpoint"]:
                 steps.append(CHOOSE_AGAIN)
         start = f"from {os.path.basename(next_['checkpoint'] or '')}"
@@ -180,9 +191,10 @@ class Kind:
             host=job.host,
             summary=f"{'Stop' if steps else 'Continue'} {job.name} on {job.host}"
             f"{' and continue it' if steps else ''} as {next_['name']}, {start}",
-            steps=(*inferred_steps(next_), *steps, *start_steps(next_), keeping_step(next_)),
+            steps=(*inferred_steps(next_), *steps, *self.start_steps(next_), keeping_step(next_)),
             warnings=tuple(next_["warnings"]),
             details=increment_details(next_),
+            kind=self.name,
             request=request,
         )
 
@@ -192,6 +204,10 @@ class Kind:
         message = f"{job.parent} continues as {job.name} on {job.host}{start}"
         news = f". {job.note}" if job.note and job.checkpoint and job.state == "running" else ""
         return Outcome(message + self.remark(job) + news, job)
+
+    def handover_steps(self, stop: StopPlan, keeps_checkpoint: bool) -> list[str]:
+        """The stop of an increment."""
+        return stop_steps(stop, keeps_checkpoint)
 
     def stop_steps(self, job: Job, stop: StopPlan) -> list[str]:
         return ["call off its restart"] if job.awaits_restart else stop_steps(stop, bool(job.checkpoints))

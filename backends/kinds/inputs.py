@@ -43,6 +43,12 @@ class JobInputs(LiblinearOptions, total=False):
     each: dict[str, str]
     any_host: bool
     share: bool
+    slurm: bool
+    no_slurm: bool
+    partition: str
+    nodes: int
+    time: str
+    sbatch_args: list[str]
     # Not options:
     sweep: SweepInfo
     order: Order  # if it may move to another host

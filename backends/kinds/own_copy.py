@@ -222,7 +222,7 @@ async def plan_launch(context: ActionContext, kind: Kind, values: JobInputs, pla
         links=_links(values, beside),
         if_there={name: f"{beside}/{name}" for name in tree.data_folders()},
     )
-    if values.get("restarts") and not values.get("resume_with"):  # The host looks for a way to resume.
+    if kind.reads_source or (values.get("restarts") and not values.get("resume_with")):  # for a way to resume
         with explained(tree.folder):
             copy["texts"] = await asyncio.to_thread(_texts, tree)
     _check_script(tree, values.get("command") or (), values.get("setup"), copy, place.inside)

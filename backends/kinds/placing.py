@@ -17,6 +17,7 @@ from pitboard.backends.ec2.groups import hosts_of
 from pitboard.backends.hosts.session import HostSession
 from pitboard.backends.kinds.command import cwd_on
 from pitboard.backends.kinds.inputs import JobInputs
+from pitboard.backends.kinds.slurm.options import wants_slurm, with_host_defaults
 from pitboard.backends.model.host import LOCAL
 from pitboard.backends.model.job import Job
 from pitboard.backends.model.plan import Plan
@@ -108,7 +109,8 @@ class Placer:
 
     def _with_cards(self, values: JobInputs, in_grid: bool) -> JobInputs:
         """Without a number of cards, all the jobs of a sweep would start at once on the same one."""
-        if values.get("gpus") is not None or not values.get("command"):
+        is_scheduled = wants_slurm(with_host_defaults(self._fleet, values))
+        if values.get("gpus") is not None or not values.get("command") or is_scheduled:
             return values
         away = [host for host in self._hosts(values) if host in self._out]
         hosts = [host for host in self._hosts(values) if host not in away]
@@ -136,6 +138,8 @@ class Placer:
 
     async def _try(self, host: str, values: JobInputs) -> Findings | Problem:
         figures, count = self._fleet.session(host).host.figures, values.get("gpus") or 0
+        if figures.slurm or self._fleet.address(host).slurm:
+            return Problem("it is a login node of a Slurm cluster")
         if len(figures.gpus) < count and not figures.gpu_error:
             has = f"{len(figures.gpus)} of the {count} GPUs that a job needs" if figures.gpus else "no GPU"
             return Problem(f"it has {has}")

@@ -6,11 +6,15 @@ from pitboard.backends.kinds.drfc.training import DrfcKind
 from pitboard.backends.kinds.inputs import JobInputs
 from pitboard.backends.kinds.liblinear.plans import LiblinearKind
 from pitboard.backends.kinds.multinode.kind import MultinodeKind
+from pitboard.backends.kinds.slurm.kind import SlurmKind
 from pitboard.backends.kinds.variants import VariantsKind
 from pitboard.backends.model.job import Job
 
 # The first that fits is chosen.
-KINDS = {each.name: each for each in (LiblinearKind(), VariantsKind(), DrfcKind(), MultinodeKind(), Kind())}
+KINDS = {
+    each.name: each
+    for each in (SlurmKind(), LiblinearKind(), VariantsKind(), DrfcKind(), MultinodeKind(), Kind())
+}
 
 
 def kind_of(values: JobInputs) -> Kind:

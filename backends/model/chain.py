@@ -23,6 +23,8 @@ def state_word(job: Job) -> str:
     """For people. To programs, a job that was stopped so as to be continued is killed."""
     if job.awaits_restart:
         return "restarting"
+    if job.is_queued_again:
+        return "requeued"
     return "continued" if job.state == "killed" and job.why == Why.CONTINUED else job.state
 
 

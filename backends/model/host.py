@@ -1,10 +1,12 @@
 """Somewhere commands run, and what was last read there. An unsupported reading is None."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from pitboard.backends.model.fields import iso_time
 from pitboard.backends.model.problem import Problem
+from pitboard.backends.model.slurm import Cluster
 
 LOCAL = "local"
 STALE_AFTER = 3.5  # seconds; readings come once a second
@@ -19,6 +21,12 @@ class HostAddress:
     python: str | None = None
     key: str | None = None  # a private key file, tried before those of the SSH config
     hourly_cost: float | None = None  # for a machine that is not priced by EC2
+    # For its launches under Slurm:
+    slurm: bool = False  # It is the default.
+    partition: str | None = None
+    time: str | None = None
+    sbatch_args: Sequence[str] = ()
+    slurm_every: float | None = None
 
     @property
     def destination(self) -> str:
@@ -107,6 +115,7 @@ class Figures:
     driver: str | None = None
     gpu_error: str | None = None  # why no GPU can be read
     gpus: tuple[Gpu, ...] = ()
+    slurm: Cluster | None = None  # of a login node
 
 
 @dataclass(frozen=True)

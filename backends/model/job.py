@@ -18,6 +18,7 @@ from pitboard.backends.model.group import Group, Node
 from pitboard.backends.model.pace import Pace
 from pitboard.backends.model.process import Adoption
 from pitboard.backends.model.race import Race
+from pitboard.backends.model.slurm import SlurmJob
 from pitboard.backends.model.stage import Stage
 from pitboard.backends.model.sweep import Sweep
 from pitboard.backends.model.waste import Waste
@@ -103,6 +104,7 @@ class Job:
     pace: Pace | None = None  # while it runs
     adopted: Adoption | None = None
     drfc: Race | None = None
+    slurm: SlurmJob | None = None
     liblinear: LiblinearOptions | None = None
     stages: tuple[Stage, ...] = ()
     model: str | None = None  # the file that it has trained
@@ -175,8 +177,13 @@ class Job:
     def awaits_restart(self) -> bool:
         return self.why == Why.RESTARTING
 
+    @property
+    def is_queued_again(self) -> bool:
+        return self.why == Why.QUEUED_AGAIN
+
     def is_of_sweep(self, called: str) -> bool:
-        return self.sweep is not None and called in (self.sweep.name, self.sweep.id)
+        array = self.slurm and self.slurm.array
+        return self.sweep is not None and called in (self.sweep.name, self.sweep.id, array)
 
     def runtime(self, now: float) -> float | None:
         end = self.ended or (now if self.state == "running" else None)
@@ -210,6 +217,7 @@ class Job:
             "pace": self.pace and asdict(self.pace),
             "adopted": self.adopted and self.adopted.to_json(),
             "drfc": self.drfc and asdict(self.drfc),
+            "slurm": self.slurm and self.slurm.to_json(),
             "liblinear": self.liblinear,
             "stages": [asdict(stage) for stage in self.stages],
             "model": self.model,

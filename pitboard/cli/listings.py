@@ -31,6 +31,10 @@ def _host_rows(host: Host) -> Iterator[list[object]]:
         units.share(figures.memory_used, figures.memory_total),
     )
     yield [host.name, f"{figures.cpus} CPUs", use, memory, *filter(None, [figures.gpu_error])]
+    if (cluster := figures.slurm) and cluster.error:
+        yield ["  Slurm", cluster.error]
+    for partition in cluster.partitions if cluster else ():
+        yield [f"  {partition.label}", " · ".join(partition.figures)]
     for gpu in figures.gpus:
         start = [f"  GPU {gpu.index}", (gpu.name or units.DASH) + " (split by MIG)" * gpu.mig]
         memory = units.share(gpu.memory_used, gpu.memory_total) + " shared" * gpu.shared_memory
@@ -56,7 +60,8 @@ async def hosts(cockpit: Cockpit, arguments: Namespace) -> None:
 
 def _detail(job: Job) -> str:
     said = job.failure.message[:200] if job.failure else job.note
-    troubles = [*filter(None, [said]), *(f"warning: {each}" for each in job.warnings)]
+    forecast = job.slurm.forecast(time.time()) if job.slurm else None
+    troubles = [*filter(None, [said, forecast]), *(f"warning: {each}" for each in job.warnings)]
     detail = "; ".join(troubles) or (job.pace and job.pace.verdict) or job.command_line[:200]
     return " · ".join(filter(None, ["starred" * job.starred, job.comment, detail]))
 
@@ -107,7 +112,13 @@ async def jobs(cockpit: Cockpit, arguments: Namespace) -> None:
             ],
             (
                 [
-                    *(job.name, job.id, ",".join(job.hosts), job.trainer, state_word(job)),
+                    *(
+                        job.name,
+                        (job.slurm and job.slurm.id) or job.id,
+                        ",".join(job.hosts),
+                        job.trainer,
+                        state_word(job),
+                    ),
                     units.whole(job.exit_code),
                     units.duration(job.runtime(snapshot.now)),
                     units.duration(job.first_step_seconds and round(job.first_step_seconds)),

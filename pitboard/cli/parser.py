@@ -82,7 +82,7 @@ def _glue_values(words: Sequence[str]) -> list[str]:
     """Joins `--resume-with --ckpt={checkpoint}` with =, or argparse would take the value for a flag."""
     glued: list[str] = []
     for word in words:
-        if glued[-1:] in (["--resume-with"], ["--docker-args"]):
+        if glued[-1:] in (["--resume-with"], ["--docker-args"], ["--sbatch-args"]):
             glued[-1] += f"={word}"
         else:
             glued.append(word)

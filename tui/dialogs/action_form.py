@@ -33,7 +33,7 @@ from pitboard.tui.work import CarryOut, Work
 
 DRAFT = "last typed"
 SHORT = 32  # rows of a screen
-COMMAND_KINDS = ("command", "multinode")  # those that run a command typed into the form
+COMMAND_KINDS = ("command", "multinode", "slurm")  # those that run a command typed into the form
 _DRAFTS: WeakKeyDictionary[Cockpit, dict[object, Values]] = WeakKeyDictionary()  # in memory only
 
 

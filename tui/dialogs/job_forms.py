@@ -21,6 +21,7 @@ from pitboard.backends.model.plan import Plan
 from pitboard.backends.model.problem import Problem
 from pitboard.backends.model.queue_options import QUEUE_OPTIONS
 from pitboard.backends.model.race_options import RACE_INCREMENT_OPTIONS
+from pitboard.backends.model.slurm_options import SLURM_OPTIONS
 from pitboard.backends.model.sweep_options import ANY_HOST, EACH, SHARE
 from pitboard.tui.dialogs.action_form import COMMAND_KINDS, ActionForm
 from pitboard.tui.dialogs.dialog import problem_lines
@@ -35,7 +36,8 @@ NEWEST, BLANK = "automatic", "blank"
 SWEEP = replace(EACH, label="Sweep", help="such as lr=1e-4,1e-3 seed=1,2, to fill in {lr} and {seed}")
 EVERYDAY = ("host", "gpus", "cwd", "setup", "command", "each", "any_host", "name")
 _OPTIONS = {
-    each.name: each for each in (*LAUNCH_OPTIONS, SHARE, *COPY_OPTIONS, *QUEUE_OPTIONS, SWEEP, ANY_HOST)
+    each.name: each
+    for each in (*LAUNCH_OPTIONS, SHARE, *COPY_OPTIONS, *QUEUE_OPTIONS, *SLURM_OPTIONS, SWEEP, ANY_HOST)
 }
 FIELDS = tuple(_OPTIONS[name] for name in dict.fromkeys([*EVERYDAY, *_OPTIONS]))
 # Not a shell's ${NAME}, nor what the host fills in.

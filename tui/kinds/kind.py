@@ -49,6 +49,10 @@ class KindScreen:
         """For the jobs table, in place of the host's name."""
         return None
 
+    def note(self, job: Job) -> str | None:
+        """For the jobs table, in place of the job's own."""
+        return None
+
     def remark(self, job: Job, run: Run) -> Strip | None:
         """For the jobs table, in place of the figures."""
         return None

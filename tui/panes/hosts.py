@@ -7,6 +7,7 @@ from textual.strip import Strip
 
 from pitboard.backends.model import units
 from pitboard.backends.model.host import Gpu, Host
+from pitboard.backends.model.slurm import Partition
 from pitboard.backends.model.snapshot import Snapshot
 from pitboard.tui.keyboard.hints import key_now
 from pitboard.tui.keyboard.keys import action_keys
@@ -25,6 +26,7 @@ class Item(NamedTuple):
     host: Host
     gpu: Gpu | None = None
     trouble: str | None = None  # a row for GPUs that cannot be listed
+    partition: Partition | None = None
 
 
 def _figure(label: str, value: str, high: bool = False) -> Strip:
@@ -109,6 +111,9 @@ class HostsPane(Table[Item]):
             items += [Item(host), *(Item(host, gpu) for gpu in host.figures.gpus)]
             if host.figures.gpu_error:
                 items.append(Item(host, trouble=host.figures.gpu_error))
+            if cluster := host.figures.slurm:
+                items += [Item(host, partition=each) for each in cluster.partitions]
+                items += [Item(host, trouble=cluster.error)] * bool(cluster.error)
         if self._roomy != (roomy := self.size.width >= VAST[0]):
             self._roomy = roomy
             self._widths.clear()
@@ -124,10 +129,13 @@ class HostsPane(Table[Item]):
         self.show(items)
 
     def key_of(self, item: Item) -> tuple[str, int | str | None]:
-        return item.host.name, item.gpu.index if item.gpu else item.trouble
+        return (
+            item.host.name,
+            item.gpu.index if item.gpu else item.partition.name if item.partition else item.trouble,
+        )
 
     def belongs_above(self, item: Item) -> bool:
-        return bool(item.gpu or item.trouble)
+        return bool(item.gpu or item.trouble or item.partition)
 
     def words_of(self, item: Item) -> str:
         return f"{item.host.name}  " * (item.gpu is not None) + super().words_of(item)
@@ -136,7 +144,12 @@ class HostsPane(Table[Item]):
         host, gpu = item.host, item.gpu
         stale = host.is_stale(self._now)
         if item.trouble:
-            return TableRow({"HOST": line_of("  GPUs")}, [ink(f"✗ {item.trouble}", LOOK.danger)], stale)
+            label = "  GPUs" if item.trouble == host.figures.gpu_error else "  Slurm"
+            return TableRow({"HOST": line_of(label)}, [ink(f"✗ {item.trouble}", LOOK.danger)], stale)
+        if partition := item.partition:
+            first, *rest = partition.figures
+            figures = [ink(first, LOOK.good if partition.gpus_free else LOOK.text), *map(line_of, rest)]
+            return TableRow({"HOST": line_of("  ", ink(partition.label))}, figures, stale)
         if gpu:
             name = {"HOST": line_of(f"  {gpu.index} ", ink(gpu.short_name))}
             if gpu.error:

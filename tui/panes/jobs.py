@@ -328,7 +328,8 @@ class JobsPane(JobTable[JobRow]):
             return TableRow(cells, [ink(job.note, LOOK.good)])
         unfinished = job.stopped_in_vain
         if job.note and (job.state != "killed" or unfinished) and job.note != "stopping":
-            return TableRow(cells, [ink(job.note, LOOK.muted if job.state == "waiting" else LOOK.warning)])
+            note = next(filter(None, (kind.note(job) for kind in KINDS.values())), job.note)
+            return TableRow(cells, [ink(note, LOOK.muted if job.state == "waiting" else LOOK.warning)])
         curves = _curve_cells(job, run)
         for kind in KINDS.values():
             if remark := kind.remark(job, run):

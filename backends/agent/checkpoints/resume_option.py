@@ -4,7 +4,7 @@ import re
 from typing import Dict, List, Match, NamedTuple, Optional, Sequence, Set
 
 from ..shared.refusal import Refusal
-from .script import Script
+from .script import SHELL, Script
 
 BY_ITSELF = " "  # as --resume-with: it needs no argument
 HINT = (
@@ -71,7 +71,7 @@ def _keys(attributes: str) -> List[str]:
 class ResumeOption:
     def __init__(self, script: Script, arguments: Sequence[str]) -> None:
         self._script, self._line = script, " ".join(arguments)
-        sources = [text for path, text in zip(script.files, script.texts) if not path.endswith(".sh")]
+        sources = [text for path, text in zip(script.files, script.texts) if not path.endswith(SHELL)]
         sources = [_TEXT.sub(_without_prose, each) for each in sources]
         # Weights & Biases has a `resume` of its own.
         self._text = re.sub(r"\bwandb\.init\(" + _BRACKETED, "(", "\n".join(sources))
@@ -240,7 +240,7 @@ class ResumeOption:
             )
         found = self._of_framework(self.framework) if self.framework else self._of_plain_script(saves_folders)
         for path, text in zip(self._script.files, self._script.texts):
-            lines = _SHELL_COMMENT.sub("", text) if path.endswith(".sh") and found != BY_ITSELF else ""
+            lines = _SHELL_COMMENT.sub("", text) if path.endswith(SHELL) and found != BY_ITSELF else ""
             if re.search(r"\.py\b|\s-m\s", lines) and not re.search(r"\$\{?[@*]", lines):
                 hint = 'put "$@" after the training program there'
                 raise Refusal("{} passes no argument on to the script".format(path.rpartition("/")[2]), hint)

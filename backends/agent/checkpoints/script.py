@@ -9,7 +9,8 @@ from ..core.machine import read_bytes
 
 MOST_FILES = 40
 LARGEST = 512 * 1024
-_NAMED = re.compile(r"""([^\s'"=;&|()]{1,400}\.(?:py|sh))\b|\s-m\s+([\w.]+)""")
+SHELL = (".sh", ".slurm", ".sbatch", ".slrm")
+_NAMED = re.compile(r"""([^\s'"=;&|()]{1,400}\.(?:py|sh|slurm|sbatch|slrm))\b|\s-m\s+([\w.]+)""")
 _IMPORTED = re.compile(r"^\s*(?:from\s+([\w.]+)\s+import\s+(\w*)|import\s+([\w.]+))", re.M)
 _ENTERED = re.compile(r"""\bcd\s+['"]?([^\s'";&|]+)""")
 # Not --checkpoint or --checkpoint-dir, which may as well say where to save.
@@ -46,12 +47,12 @@ class Script:
         self.texts: List[str] = []
         self._folders = [cwd]
         self.files: List[str] = []
-        self._add([word for word in command if word.endswith((".py", ".sh"))])
+        self._add([word for word in command if word.endswith((".py", *SHELL))])
         self._add_named(self.line)
         for path in self.files:  # It grows meanwhile.
             text = self._read(path)
             self.texts.append(text)
-            if path.endswith(".sh"):
+            if path.endswith(SHELL):
                 self._add_named(text, os.path.dirname(path))
                 continue
             for package, name, module in _IMPORTED.findall(text):

@@ -5,9 +5,10 @@ import threading
 import time
 from typing import Dict, List, Set
 
+from .. import registry
 from ..logind import host, scope
 from ..protocol import Empty
-from ..protocol.host import JOBS, SAMPLE, WATCH, HostReport
+from ..protocol.host import JOBS, SAMPLE, WATCH, HostReport, HostSample, Looking
 from ..protocol.record import JobView
 from ..telemetry import gpus
 from ..telemetry.changes import GpuChanges
@@ -36,8 +37,17 @@ def _with_found(agent: AgentState, known: List[JobView]) -> List[JobView]:
     return known + finder.unrecorded(known) if finder else known
 
 
-def sample(agent: AgentState, request: Empty) -> HostReport:
-    system = _system()
+def jobs(agent: AgentState, request: Looking) -> HostReport:
+    scheduler = registry.scheduler()
+    if scheduler:
+        scheduler.look(request, partitions=False, wait=True)
+    return {"jobs": _with_found(agent, agent.job_list.read())}
+
+
+def sample(agent: AgentState, request: Looking, wait: bool = True) -> HostReport:
+    system, scheduler = _system(), registry.scheduler()
+    if scheduler:
+        scheduler.look(request, partitions=True, wait=wait)
     reading, known = agent.cards.sample(), agent.job_list.read()
     claims, names = gpus.claims_of(known), {job["id"]: job["name"] for job in known}
     untagged = job_state.names_by_pid(known)
@@ -46,16 +56,17 @@ def sample(agent: AgentState, request: Empty) -> HostReport:
         gpu["can_share"] = not gpus.why_taken(gpu, claims, share=True)
         for process in gpu.get("processes") or ():
             process["job"] = names.get(process.get("job_id") or "") or untagged.get(process["pid"])
-    return {"host": {**reading, **system.sample()}, "jobs": _with_found(agent, known)}
+    figures: HostSample = {**reading, **system.sample(), "slurm": scheduler.cluster() if scheduler else None}
+    return {"host": figures, "jobs": _with_found(agent, known)}
 
 
-def _stream(agent: AgentState) -> None:
+def _stream(agent: AgentState, request: Looking) -> None:
     """A sample each second, with only the jobs and GPU readings that changed."""
     readings = GpuChanges()
     sent: Dict[str, JobView] = {}
     while True:
         try:
-            report = sample(agent, {})
+            report = sample(agent, request, wait=False)
         except Exception as error:
             agent.push({"event": "error", "message": "{}: {}".format(type(error).__name__, error)})
         else:
@@ -70,12 +81,12 @@ def _stream(agent: AgentState) -> None:
         time.sleep(1.3 - (time.time() + 0.3) % 1)
 
 
-def watch(agent: AgentState, request: Empty) -> Empty:
-    threading.Thread(target=_stream, args=(agent,), daemon=True).start()
+def watch(agent: AgentState, request: Looking) -> Empty:
+    threading.Thread(target=_stream, args=(agent, request), daemon=True).start()
     return {}
 
 
 HANDLERS = Handlers()
-HANDLERS.add(JOBS, lambda agent, _: {"jobs": _with_found(agent, agent.job_list.read())})
+HANDLERS.add(JOBS, jobs)
 HANDLERS.add(SAMPLE, sample)
 HANDLERS.add(WATCH, watch)

@@ -87,6 +87,7 @@ def plan(starter: Starter, request: Increment, handed_over: Optional[List[str]] 
         **successor,
         "waiting": planned.get("waiting"),
         "docker": planned.get("docker"),
+        "batch": planned.get("batch"),
         "boot_line": planned.get("boot_line"),
         "visible": planned.get("visible"),
         "warnings": own_copy.planned(successor).get("warnings") or [],

@@ -3,10 +3,12 @@
 import os
 from typing import List, Optional, Tuple
 
+from .. import registry
 from ..checkpoints import locating, matching
 from ..checkpoints.resume_option import ResumeOption
 from ..protocol.jobs import Increment
 from ..protocol.record import Launch, Record, Stored
+from ..protocol.source import Copy
 from ..results.chain import JobChain, Results
 from ..results.listing import APART
 from ..shared.refusal import Refusal
@@ -53,19 +55,33 @@ def option_of(record: Stored, arguments: List[str], request: Increment) -> Resum
     return ResumeOption(script_of(record, arguments, coming), arguments)
 
 
-def doubts_about_restarts(plan: Launch, request: Launch) -> List[str]:
-    """Better heard at the launch than after the first crash."""
-    copy = request.get("copy")
-    if not plan.get("restarts") or plan.get("resume_with") or (copy and not copy.get("texts")):
-        return []
-    option, refusals = option_of(plan, plan["arguments"], {"copy": copy}), []
+def why_not_resumable(job: Stored, arguments: List[str], copy: Optional[Copy]) -> Optional[str]:
+    """As far as its source shows, before it has saved anything."""
+    option, refusals = option_of(job, arguments, {"copy": copy}), []
     for saves_folders in (False, True):
         try:
             option.template(saves_folders)
         except Refusal as refusal:
             refusals.append(refusal.message)
-    said = "Once it has saved, it cannot be restarted without --resume-with: {}."
-    return [said.format(refusals[0])] if refusals[1:] else []
+    return refusals[0] if refusals[1:] else None
+
+
+def doubts_about_restarts(plan: Launch, request: Launch) -> List[str]:
+    """Better heard at the launch than after the first crash, or at a scheduler's time limit."""
+    copy, is_scheduled = request.get("copy"), registry.parts_of(plan).runner.is_scheduled
+    if (
+        not (plan.get("restarts") or is_scheduled)
+        or plan.get("resume_with")
+        or (copy and not copy.get("texts"))
+    ):
+        return []
+    why = why_not_resumable(plan, plan["arguments"], copy)
+    what = (
+        "Once it has saved, it cannot be restarted"
+        if plan.get("restarts")
+        else "It cannot go on after its time limit"
+    )
+    return ["{} without --resume-with: {}.".format(what, why)] if why else []
 
 
 def complete(folder: JobFolder, request: Increment, option: ResumeOption) -> Tuple[Increment, List[str]]:

@@ -49,7 +49,7 @@ def names_by_pid(known: Sequence[JobView]) -> Dict[int, str]:
     return {pid: job["name"] for job in known for pid in job.get("pids") or ()}
 
 
-def _pace(folder: JobFolder) -> Optional[PaceReading]:
+def pace_of(folder: JobFolder) -> Optional[PaceReading]:
     reading = folder.read(PACE)
     return reading if abs(time.time() - reading.get("time", 0)) < 60 else None
 
@@ -98,7 +98,7 @@ def _standing(
     return Standing("succeeded" if code == 0 else "failed", _count(remaining) if remaining else None)
 
 
-def _stop_of(folder: JobFolder) -> Optional[StopIntent]:
+def stop_of(folder: JobFolder) -> Optional[StopIntent]:
     """None also if the job had ended by itself, since that stands."""
     stop = folder.read(STOP)
     if not stop and folder.has(STOP):
@@ -144,7 +144,7 @@ def _view(folder: JobFolder, record: Record) -> JobView:
     this_boot, foreign = machine.is_this_boot(origin), not (rented or machine.is_this_machine(origin))
     # Liveness before the exit file: the other way round, a job that ends in between would look lost.
     supervised = this_boot and processes.is_alive(run.get("supervisor") or record.get("launcher"))
-    exit_, stop = folder.read(EXIT), _stop_of(folder)
+    exit_, stop = folder.read(EXIT), stop_of(folder)
     settled = not this_boot or exit_.get("clean") or (supervised and not exit_)
     remaining = 0 if settled else len(members(folder))
     if supervised and not settled:  # A count can miss one that keeps forking; its reaper cannot.
@@ -204,7 +204,7 @@ def _view(folder: JobFolder, record: Record) -> JobView:
         "rate_used": rate.get("used"),
         "cautions": [*filter(None, [code.get("warning"), rate.get("warning")])],
         "first_scalar": _first_scalar(folder, record),
-        "pace": _pace(folder) if state == "running" and supervised else None,
+        "pace": pace_of(folder) if state == "running" and supervised else None,
     }
     judges = [registry.load(place) for key, place in registry.JUDGES.items() if record.get(key)]
     if state == "failed" and not record.get("group"):
@@ -217,17 +217,23 @@ def _view(folder: JobFolder, record: Record) -> JobView:
 
 
 class JobList:
-    """Lists jobs, reading those that have ended only when their folder changes."""
+    """Lists jobs. One that has ended, or waits for a scheduler, is read again only after a change."""
 
     def __init__(self) -> None:
         self._ended: Dict[str, Tuple[float, JobView]] = {}
+        self._queued: Dict[str, Tuple[float, JobView]] = {}
+        self._edition: object = None
 
     def read(self) -> List[JobView]:
         views: List[JobView] = []
+        scheduler = registry.scheduler() if self._queued else None
+        edition = scheduler.edition() if scheduler else None
+        if not scheduler or edition != self._edition:
+            self._queued, self._edition = {}, edition
         for folder in store.job_folders():
             try:
                 changed = os.stat(folder.path).st_mtime
-                seen, job = self._ended.get(folder.id) or (0.0, JobView())
+                seen, job = self._ended.get(folder.id) or self._queued.get(folder.id) or (0.0, JobView())
                 if seen != changed:
                     if not folder.exists():
                         continue
@@ -236,6 +242,8 @@ class JobList:
                     quiet = abs(time.time() - changed) > 2
                     if quiet and job["ended"] and not job["alive"] and not job["supervised"]:
                         self._ended[folder.id] = changed, job
+                    elif quiet and job["state"] == "waiting" and job.get("slurm"):
+                        self._queued[folder.id] = changed, job
             except FileNotFoundError:
                 continue
             views.append(job)

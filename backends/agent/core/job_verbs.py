@@ -1,5 +1,7 @@
 """Answers for launching, continuing, killing and marking a job."""
 
+import os
+
 from .. import registry
 from ..protocol import Empty, JobRef, jobs
 from ..protocol.record import JobView, Launch, StopPlan
@@ -15,6 +17,9 @@ def plan_launch(agent: AgentState, request: Launch) -> Launch:
     plan = masked(planned)
     plan["warnings"] += inference.doubts_about_restarts(planned, request)
     plan["warnings"] += registry.site().warnings(request, registry.parts_of(plan))
+    scheduler = registry.scheduler()
+    if scheduler and not registry.parts_of(plan).runner.is_scheduled and "SLURM_JOB_ID" not in os.environ:
+        plan["warnings"].insert(0, scheduler.warning())
     return plan
 
 

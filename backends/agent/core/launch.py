@@ -82,13 +82,13 @@ def _hash(bundle: bytes) -> str:
     return hashlib.sha256(bundle).hexdigest()[:16]
 
 
-def keep_copy(bundle: bytes, folder: JobFolder) -> str:
+def keep_copy(bundle: bytes) -> str:
     """Stores the agent for the job's supervisor to run, and deletes the copies that no job needs."""
     path = store.agent_copy(_hash(bundle))
     if not os.path.exists(path):
         copies = store.make_private(os.path.dirname(path))
         store.replace_file(path, bundle)
-        needed = {each.read(RECORD).get("agent") for each in [folder, *store.job_folders()]}
+        needed = {_hash(bundle), *(each.read(RECORD).get("agent") for each in store.job_folders())}
         for name in os.listdir(copies):
             if name.endswith(".py") and name[:-3] not in needed:
                 os.unlink(os.path.join(copies, name))
@@ -129,7 +129,8 @@ class Starter:
         launch = named(launch, part_names, known)
         launch = allocate.arrange(launch, known, self.cards, _hash(self.agent.bundle))
         launch["command"] = launch.get("command") or launch["arguments"]
-        return with_needs(launch, needs.of(launch) if host.is_used() else None)
+        is_here = not registry.parts_of(launch).runner.is_scheduled
+        return with_needs(launch, needs.of(launch) if is_here and host.is_used() else None)
 
     def launch(self, request: Launch) -> JobView:
         self.lock_and_start(request)
@@ -189,7 +190,8 @@ class Starter:
         folder.update(RECORD, record)
         if record["boot_line"]:
             boot_line.sync(plan.get("inherited"))
-        supervise(folder, keep_copy(self.agent.bundle, folder), environment)
+        runner, copy = registry.parts_of(record).runner, keep_copy(self.agent.bundle)
+        runner.submit(folder, copy) if runner.is_scheduled else supervise(folder, copy, environment)
 
 
 def with_needs(plan: Launch, found: Optional[LogindNeeds]) -> Launch:
@@ -204,7 +206,7 @@ def with_needs(plan: Launch, found: Optional[LogindNeeds]) -> Launch:
     return plan
 
 
-def _run_supervisor(folder: JobFolder, command: List[str], environment: Dict[str, str]) -> bool:
+def run_supervisor(folder: JobFolder, command: List[str], environment: Dict[str, str]) -> bool:
     with open(folder.file("supervisor.log"), "ab", opener=store.open_private) as errors:
         return not subprocess.call(
             command,
@@ -220,11 +222,11 @@ def _run_supervisor(folder: JobFolder, command: List[str], environment: Dict[str
 def supervise(folder: JobFolder, copy: str, environment: Dict[str, str]) -> None:
     command = [*store.PYTHON, copy, folder.path]
     prefix = scope.prefix(folder) if host.is_used() else []
-    if prefix and _run_supervisor(folder, prefix + command, {**environment, **host.manager_variables()}):
+    if prefix and run_supervisor(folder, prefix + command, {**environment, **host.manager_variables()}):
         return scope.guard(folder, copy)
     # Where a scope was expected and not had, it runs as it is, unless a logout would then kill it.
     doomed = prefix and host.own_cgroup().kind == host.SESSION and host.policy().kills
-    if doomed or not _run_supervisor(folder, command, environment):
+    if doomed or not run_supervisor(folder, command, environment):
         raise Refusal("the job's supervisor did not start: {}".format(last_lines(folder, "supervisor.log")))
     return None
 

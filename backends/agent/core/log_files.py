@@ -7,13 +7,14 @@ import stat
 import time
 from typing import Callable, Dict, List, Tuple
 
+from .. import registry
 from ..protocol import JobRef, logs
 from ..protocol.logs import HexSecrets, PieceFacts, ReadFile, ReadJobFile
 from ..shared import masking
 from ..shared.refusal import Refusal
 from . import job_secrets, store
 from .handlers import AgentState, Handlers
-from .job_files import METRICS
+from .job_files import METRICS, RECORD
 from .parts import Finder
 
 CHUNK = 512 * 1024
@@ -87,9 +88,9 @@ def read_job_file(request: ReadJobFile) -> Tuple[PieceFacts, bytes]:
     if name not in JOB_FILES:
         raise Refusal("a job has no file {!r}".format(name))
     path, hidden = folder.file(name), job_secrets.hidden(folder) if name == "log" else []
-    return _piece(
-        functools.partial(_read, path), lambda: folder.size(name), offset, hidden, _is_growing(path)
-    )
+    outside = registry.parts_of(folder.read(RECORD)).runner.log(folder) if name == "log" else None
+    read, size = outside or (functools.partial(_read, path), functools.partial(folder.size, name))
+    return _piece(read, size, offset, hidden, _is_growing(path))
 
 
 def secrets_of(agent: AgentState, request: JobRef) -> HexSecrets:

@@ -6,8 +6,10 @@ The core gets them from `registry`, and imports no other.
 import os
 from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 
+from ..protocol.host import Looking
 from ..protocol.jobs import Increment
 from ..protocol.record import JobView, Launch, Record, StopPlan, Stored
+from ..protocol.slurm import Cluster
 from ..protocol.stacks import Stacks
 from ..telemetry.gpus import Gpus
 from .processes import Keys, Process
@@ -39,6 +41,11 @@ class Mounts(NamedTuple):
     options: Sequence[str] = ()  # the user's arguments for the runner, which may name more
 
 
+class OutsideLog(NamedTuple):
+    read: Callable[[int, int], bytes]  # takes an offset and a length
+    size: Callable[[], int]
+
+
 class Runner(Part):
     """Owns a job's processes."""
 
@@ -49,11 +56,20 @@ class Runner(Part):
     sets_up_inside = False  # The set-up line and the variables are not for the host's shell.
     shows_processes = True  # Those that do its work can be measured.
     survives_supervisor = True  # A new supervisor can take the job up, and not only end it.
+    is_scheduled = False  # Something else decides where and when it runs, so it has `place` and `submit`.
     supervisor: Optional[str] = None  # where its own class of supervisor is, as in the registry
 
     def lay_out(self, launch: Launch) -> Launch:
         """What to add to a first launch, before its folders are checked."""
         return {}
+
+    def place(self, launch: Launch, known: Known) -> Launch:
+        """What to add to a launch, in place of this host's cards and line."""
+        raise NotImplementedError
+
+    def submit(self, folder: JobFolder, agent: str) -> None:
+        """Has its supervisor started some day, from that kept copy of the agent."""
+        raise NotImplementedError
 
     def own_devices(self, launch: Launch) -> Optional[str]:
         """If it ignores CUDA_VISIBLE_DEVICES, the cards that its own settings name. Empty for any."""
@@ -95,6 +111,10 @@ class Runner(Part):
 
     def stacks_inside(self, folder: JobFolder, bundle: bytes) -> Optional[Stacks]:
         """Its ranks' stacks, where the host's user may not read its processes."""
+        return None
+
+    def log(self, folder: JobFolder) -> Optional[OutsideLog]:
+        """If that is not one file."""
         return None
 
     def environment(self, folder: JobFolder) -> Optional[Dict[str, str]]:
@@ -225,6 +245,25 @@ class Site:
 
     def is_over_limit(self) -> bool:
         return False
+
+
+class Scheduler:
+    """What gives out the nodes of the cluster that this host is a login node of."""
+
+    def look(self, request: Looking, partitions: bool, wait: bool) -> None:
+        """Brings the jobs' folders up to date, if a question is due."""
+        raise NotImplementedError
+
+    def edition(self) -> object:
+        """It changes with each answer."""
+        raise NotImplementedError
+
+    def cluster(self) -> Cluster:
+        raise NotImplementedError
+
+    def warning(self) -> str:
+        """For a launch that would run on this host itself."""
+        raise NotImplementedError
 
 
 class Finder:

@@ -13,6 +13,8 @@ from typing import IO, Dict, Mapping, NamedTuple, Optional, Sequence, Tuple
 Environment = Dict[str, str]
 # Where installers put docker and aws, which the PATH of cron or of a bare SSH command may lack.
 USUAL_PLACES = ("~/.local/bin", "/usr/local/bin", "/snap/bin")
+SLURM_PLACES = ("/opt/slurm/bin", "/usr/local/slurm/bin", "/cm/shared/apps/slurm/current/bin")
+SLURM_SETTINGS = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
 TIMED_OUT, NOT_FOUND = 124, 127
 
 
@@ -49,6 +51,15 @@ def may_have_engine(env: Environment) -> bool:
     with contextlib.suppress(OSError), open(client, "rb") as file:
         return file.read(2) == b"#!"  # A wrapper, such as Podman's, knows its own way there.
     return False
+
+
+def may_have_slurm(root: str) -> bool:
+    """Judged from files alone. A distribution's client that was never set up would only ask DNS."""
+    client = shutil.which("squeue", path=os.pathsep.join([environment()["PATH"], *SLURM_PLACES]))
+    is_named = os.environ.get("SLURM_CONF") or os.environ.get("SLURM_CONF_SERVER")
+    signs = [*SLURM_SETTINGS, os.path.join(root, "slurm")]
+    is_sites_own = client and os.path.dirname(client) not in ("/usr/bin", "/bin")
+    return bool(client and (is_named or is_sites_own or any(map(os.path.exists, signs))))
 
 
 def last_output(command: Sequence[str], patience: float, env: Mapping[str, str]) -> Tuple[Optional[int], str]:

@@ -34,7 +34,7 @@ def see_to(bundle: bytes, folder: JobFolder, job: JobView) -> None:
     with contextlib.suppress(OSError, Refusal), store.locked(folder.file("supervisor.lock")):
         if _needs_one(record, job_state.view(folder)):  # Another cockpit may have been first.
             folder.update(RUN, Processes(replaced=time.time()))
-            launch.supervise(folder, launch.keep_copy(bundle, folder), launch.own_environment())
+            launch.supervise(folder, launch.keep_copy(bundle), launch.own_environment())
 
 
 class Replacement(PollingSupervisor):

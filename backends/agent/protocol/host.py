@@ -5,6 +5,7 @@ from typing import List, Optional
 from ..shared.typed import TypedDict
 from . import Empty, Verb
 from .record import JobView
+from .slurm import Cluster
 
 
 class GpuUser(TypedDict, total=False):
@@ -86,8 +87,12 @@ class SystemSample(TypedDict, total=False):
     disks: List[DiskSpace]
 
 
-class HostSample(GpuSample, SystemSample):
-    pass
+class HostSample(GpuSample, SystemSample, total=False):
+    slurm: Optional[Cluster]
+
+
+class Looking(TypedDict, total=False):
+    slurm_every: Optional[float]  # seconds between two questions to Slurm
 
 
 class HostReport(TypedDict, total=False):
@@ -99,6 +104,6 @@ class HostReport(TypedDict, total=False):
     message: str
 
 
-JOBS = Verb[Empty, HostReport]("host.jobs")
-SAMPLE = Verb[Empty, HostReport]("host.sample")
-WATCH = Verb[Empty, Empty]("host.watch")
+JOBS = Verb[Looking, HostReport]("host.jobs")
+SAMPLE = Verb[Looking, HostReport]("host.sample")
+WATCH = Verb[Looking, Empty]("host.watch")

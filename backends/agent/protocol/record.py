@@ -21,6 +21,7 @@ from .kinds import (
     RaceRequest,
     StageInfo,
 )
+from .slurm import BatchPlan, SlurmInfo
 from .source import Code, Copy
 
 ProcessKey = Sequence[float]  # a pid and its start
@@ -56,6 +57,7 @@ class Inherited(TypedDict, total=False):
     docker_args: Optional[List[str]]
     copy: Optional[Copy]
     sweep: Optional[SweepInfo]
+    slurm: Optional[SlurmInfo]
     share: Optional[bool]  # It may have a card on which something small is idle.
 
 
@@ -216,6 +218,7 @@ class Launch(Stored, total=False):
     cards: List[str]  # in words
     visible: Optional[Dict[str, str]]  # the variables that give it its cards
     docker: Optional[List[str]]
+    batch: Optional[BatchPlan]
     needs: Optional[LogindNeeds]
     linger: Optional[str]
     stops: Optional[StopPlan]  # of the job that it continues

@@ -86,8 +86,11 @@ def arrange(request: Launch, known: Known, cards: gpus.Gpus, agent: str) -> Laun
         registry.site().check(launch)
     launch["makes"] = _check_folders(launch, named)
     launch["warnings"] += rewriting.warnings(launch["arguments"], launch["cwd"])
-    launch.update(bounds.find(launch, cards))
-    launch.update(waiting.place(launch, known, cards))
+    if runner.is_scheduled:
+        launch.update(runner.place(launch, known))
+    else:
+        launch.update(bounds.find(launch, cards))
+        launch.update(waiting.place(launch, known, cards))
     launch["visible"] = exports(launch, cards) if runner.is_direct else {}
     launch.update(runner.plan(launch, cards))
     if launch.get("resume_after_reboot"):

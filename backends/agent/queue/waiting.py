@@ -51,7 +51,7 @@ def _heir(job_id: str, known: Known) -> Optional[JobView]:
     return job
 
 
-def _awaited(job: Listed, known: Known) -> Optional[JobView]:
+def awaited(job: Listed, known: Known) -> Optional[JobView]:
     """The job that has yet to succeed before this one starts. Refuses if it never will."""
     after_id = job.get("after_id")
     if not after_id:
@@ -82,7 +82,7 @@ def _is_in_line(job: JobView, known: Known, reading: GpuSample) -> bool:
     ):
         return False
     try:
-        return _awaited(job, known) is None
+        return awaited(job, known) is None
     except Refusal:
         return False
 
@@ -96,7 +96,7 @@ def _why_taken(gpu: GpuReading, claims: Dict[str, str], share: bool) -> Optional
 
 
 def _turn(job: Stored, known: Known, sample: Callable[[], GpuSample]) -> Turn:
-    other, count = _awaited(job, known), job.get("gpu_count")
+    other, count = awaited(job, known), job.get("gpu_count")
     if other:
         return Turn("for {} to succeed".format(other["name"]), [])
     if not count:  # One that the user has pinned to some cards holds them, but does not wait for them.
@@ -137,7 +137,7 @@ def turn_in_line(job: Stored, known: Known, cards: gpus.Gpus) -> Turn:
     """Of a job that is waiting. Refuses if it can never start."""
     turn = _turn(job, known, lambda: cards.sample(wait=gpus.PATIENCE))
     # While a job is still to be resumed, its cards only look free, or the host is about to lose power.
-    due = next((each for each in known if each["resumes"]), None)
+    due = next((each for each in known if each["resumes"] and not each.get("slurm")), None)
     return Turn("for {} to be resumed".format(due["name"]), []) if due and not turn.waits else turn
 
 
@@ -173,7 +173,7 @@ def _shared(job: Listed, turn: Turn, known: Known) -> List[str]:
     ]
 
 
-def _named(wanted: str, known: Known) -> JobView:
+def named(wanted: str, known: Known) -> JobView:
     found = [job for job in known if wanted in (job["name"], job["id"])]
     found = found or [job for job in known if len(wanted) >= SHORTEST_ID and job["id"].startswith(wanted)]
     if len(found) != 1:
@@ -205,20 +205,20 @@ def place(request: Launch, known: Known, cards: gpus.Gpus) -> Launch:
     job: Launch = {**request, "queued": request.get("queued") or last}
     after = request.get("after")
     if after:
-        other = _named(after, known)
+        other = named(after, known)
         job["after"], job["after_id"] = other["name"], other["id"]
     reading = cards.sample(wait=gpus.PATIENCE) if count or bounds.of(job) else {}
     if count:
         _check_enough(job, reading, gpus.claims_of(known))
-    turn, awaited = _turn(job, known, lambda: reading), _awaited(job, known)
+    turn, before = _turn(job, known, lambda: reading), awaited(job, known)
     if turn.waits and not request.get("may_wait"):
-        if count and not (awaited or bounds.of(job)):
+        if count and not (before or bounds.of(job)):
             gpus.pick(reading, count, gpus.claims_of(known))  # If it refuses, it says why of each card.
         raise Refusal("it would have to wait " + turn.waits, "try again once the jobs before it have started")
     return {
         "after": job.get("after"),
         "after_id": job.get("after_id"),
-        "warnings": [*(request.get("warnings") or ()), *_doubts(awaited), *_shared(job, turn, known)],
+        "warnings": [*(request.get("warnings") or ()), *_doubts(before), *_shared(job, turn, known)],
         "waiting": turn.waits,
         "queued": job["queued"] if turn.waits else None,
         "gpus": held_by(job, turn),
@@ -273,7 +273,7 @@ class Waiter:
         turn = turn_in_line(self.record, known, self.cards)
         self._behind, self._looked = turn.behind, time.monotonic()
         self._its_reason = turn.behind and _waits_for(turn.behind)
-        other = _awaited(self.record, known)
+        other = awaited(self.record, known)
         news: Record = {"waiting": turn.waits or self.record["waiting"]}
         if other:
             news["after"], news["after_id"] = other["name"], other["id"]

@@ -100,7 +100,7 @@ def _is_repeat(trouble: Trouble, saves: Saves) -> bool:
     return not saves.has_own()
 
 
-def _way_to_resume(folder: JobFolder, saves: Saves, trouble: Trouble) -> Increment:
+def way_to_resume(folder: JobFolder, saves: Saves, trouble: Trouble) -> Increment:
     """Refuses if it has saves and no way to load one, since starting again would overwrite them."""
     checkpoint = saves.best()
     request: Increment = {"job": folder.id, "checkpoint": checkpoint, "afresh": not checkpoint}
@@ -122,7 +122,7 @@ def _way_to_resume(folder: JobFolder, saves: Saves, trouble: Trouble) -> Increme
 
 def check_resumable(folder: JobFolder, trouble: Trouble) -> None:
     """Before a job that still runs is ended."""
-    _way_to_resume(folder, Saves(folder), trouble)
+    way_to_resume(folder, Saves(folder), trouble)
 
 
 def has_saved(folder: JobFolder) -> bool:
@@ -159,7 +159,7 @@ def request_for(folder: JobFolder, trouble: Trouble) -> Increment:
         raise Refusal("it has had its " + _restarts(used))
     spent = resume.time_spent(record, job)
     check_limit()
-    request = _way_to_resume(folder, saves, trouble)
+    request = way_to_resume(folder, saves, trouble)
     if request["afresh"]:
         aside.set_aside(folder)
     elif saves.survey:

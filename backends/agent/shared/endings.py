@@ -36,6 +36,7 @@ class Why:
     EXIT_UNKNOWN = "exit-unknown"  # It was adopted.
     AWAITING_NODES = "awaiting-nodes"
     HUNG, DIVERGED = TROUBLES = "hung", "diverged"  # It was ended so as to be restarted.
+    CANCELLED, QUEUED_AGAIN = "cancelled", "queued-again"  # by a scheduler
     RESTARTING, RESTARTED = "restarting", "restarted"
 
 
@@ -51,7 +52,7 @@ def kind_of(state: str, why: Optional[str]) -> Optional[str]:
     if why in (Why.RESTARTING, Why.RESTARTED):
         return None
     if state == "killed":
-        return "stopped" if why in (Why.TIME_LIMIT, Why.STALLED) else None
+        return "stopped" if why in (Why.TIME_LIMIT, Why.STALLED, Why.CANCELLED) else None
     if state == "interrupted":
         return None if why in (Why.INSTANCE_STOPPED, Why.IMAGED) else state
     if state == "lost" and why == Why.EXIT_UNKNOWN:

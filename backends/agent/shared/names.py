@@ -21,7 +21,7 @@ def next_name(name: str, taken: Collection[str]) -> str:
 
 def stem_of(command: Sequence[str]) -> str:
     """What to name a job after."""
-    scripts = re.findall(r"([\w-]{1,99})\.(?:py|sh)\b", " ".join(command))
+    scripts = re.findall(r"([\w-]{1,99})\.(?:py|sh|slurm|sbatch)\b", " ".join(command))
     if scripts:
         return str(next((name for name in scripts if "train" in name), scripts[0]))
     return command[command.index("-m") + 1] if "-m" in command[:-1] else os.path.basename(command[0])

@@ -20,12 +20,14 @@ def stacks(agent: AgentState, request: JobRef) -> Stacks:
     stop.check_here(job)
     if job["state"] == "waiting" or not job["alive"]:
         raise Refusal("{} has no processes to look at ({})".format(job["name"], job["state"]))
-    if not registry.parts_of(folder.read(RECORD)).runner.shows_processes:
+    runner = registry.parts_of(folder.read(RECORD)).runner
+    if not runner.shows_processes:
         raise Refusal(
             "the work of {} is not done by processes of its own".format(job["name"]), "read its log"
         )
     try:
-        return of_job.ask_supervisor(folder) or of_job.read(folder, lambda: agent.bundle)
+        elsewhere = runner.stacks_inside(folder, agent.bundle) if runner.is_scheduled else None
+        return elsewhere or of_job.ask_supervisor(folder) or of_job.read(folder, lambda: agent.bundle)
     except socket.timeout:
         hint = "one may be stuck in a driver or on a file server: see `pitboard processes` and dmesg"
         raise Refusal("the processes of {} cannot be read at present".format(job["name"]), hint) from None

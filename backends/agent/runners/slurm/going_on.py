@@ -1,0 +1,106 @@
+"""Decides whether a job that Slurm has cut short goes on. If so, that is an increment like any other."""
+
+import contextlib
+import os
+from typing import Optional
+
+from ...checkpoints import position, resume_check
+from ...checkpoints.backup import Backup
+from ...checkpoints.resume_option import BY_ITSELF
+from ...core import increment, inference, job_state
+from ...core.job_files import RECORD, RESTART, SECRETS, Restart
+from ...core.store import JobFolder
+from ...protocol.jobs import Increment
+from ...protocol.record import Record
+from ...restarts import decision
+from ...restarts.decision import Saves
+from ...resuming import aside, interruption, resume
+from ...shared.endings import CRASH
+from ...shared.refusal import Refusal
+from ...shared.slurm import MOST_RUNS
+from .endings import REQUEUED, TIMEOUT
+from .files import ALLOCATION, info_of
+
+
+def is_resumable(folder: JobFolder) -> bool:
+    """Whether it is worth stopping before its time is up. It need not have saved yet."""
+    record, private = folder.read(RECORD), folder.read(SECRETS)
+    if info_of(record).get("no_requeue"):
+        return False
+    return bool(private["resume_with"]) or not inference.why_not_resumable(record, private["arguments"], None)
+
+
+def _got_further(folder: JobFolder, saves: Saves) -> bool:
+    before = resume_check.start_of(folder).get("baseline", {}).get("stated") or {}
+    return saves.has_own() and position.compare(position.of_save(saves.sound[0].path), before) not in (0, -1)
+
+
+def _check_progress(folder: JobFolder, record: Record, saves: Saves, cut: str, stalls: int) -> None:
+    if saves.began_again:
+        raise Refusal("it began again, and did not go on from its checkpoint")
+    if stalls and cut == TIMEOUT and folder.read(ALLOCATION).get("is_first"):
+        said = "it got no further than its checkpoint" if record["checkpoint"] else "it saved no checkpoint"
+        raise Refusal(said, "have it save more often, or ask for more --time")
+    if stalls >= resume.MOST_STALLS:
+        raise Refusal("{} runs in a row saved no checkpoint".format(stalls), "increment it to try again")
+    if (record.get("resumed") or 0) >= MOST_RUNS:
+        raise Refusal("it has gone on {} times".format(MOST_RUNS), "increment it to go further")
+
+
+def request_for(folder: JobFolder, cut: str, is_requeued: bool) -> Increment:
+    """It changes nothing, and refuses with the reason if the job is not to go on."""
+    record, saves = folder.read(RECORD), Saves(folder)
+    info = info_of(record)
+    if info.get("no_requeue") and not is_requeued:
+        raise Refusal(info["no_requeue"] or "")
+    stalls = 0 if _got_further(folder, saves) else (record.get("stalls") or 0) + 1
+    # One that asks for its own requeue has its own rules, and a batch script is written to be run again.
+    knows_how = cut == REQUEUED or (is_requeued and (info.get("script") or cut == TIMEOUT))
+    try:
+        request = decision.way_to_resume(folder, saves, {"kind": CRASH})
+    except Refusal:
+        if not knows_how:
+            raise
+        request = {"job": folder.id, "checkpoint": saves.best(), "resume_with": BY_ITSELF}
+    if cut != REQUEUED:
+        _check_progress(folder, record, saves, cut, stalls)
+    return {
+        **request,
+        "id": os.urandom(6).hex(),
+        "may_wait": True,
+        "unplanned": True,
+        "automatic": {
+            "resumed": (record.get("resumed") or 0) + 1,
+            "stalls": stalls,
+            "spent": resume.time_spent(record, job_state.view(folder)),
+            "restarted": record.get("restarted"),
+        },
+    }
+
+
+def _give_up(folder: JobFolder, error: Exception) -> None:
+    interruption.conclude(folder, "it does not go on, as " + resume.said(error))
+
+
+def judge(folder: JobFolder, cut: str, is_requeued: bool) -> None:
+    """As it ends, so that one with no way on does not wait in the queue for nothing."""
+    try:
+        request_for(folder, cut, is_requeued)
+    except (Refusal, OSError) as error:
+        _give_up(folder, error)
+
+
+def go_on(folder: JobFolder, cut: str) -> Optional[JobFolder]:
+    """Only now, when no node can still be writing one, is the checkpoint chosen."""
+    try:
+        with contextlib.suppress(OSError, Refusal):
+            Backup(folder, inference.pattern_of(folder, None)).after_power_loss()
+        request = request_for(folder, cut, is_requeued=True)
+        if request.get("afresh"):
+            aside.set_aside(folder)
+        folder.update(RESTART, Restart())  # It gets the successor's name, which a kill follows.
+        increment.increment(resume.own_starter(folder, await_cards=False), request)
+        return JobFolder(request["id"])
+    except (Refusal, OSError) as error:
+        _give_up(folder, error)
+        return None
