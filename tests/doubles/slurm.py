@@ -48,6 +48,20 @@ PartitionName=main Nodes=n[1-2] Default=YES PriorityTier=1 GraceTime={grace} Max
 PartitionName=high Nodes=n[1-2] PriorityTier=2 PreemptMode=OFF
 EnforcePartLimits=ALL
 """
+ACCOUNTS = """
+AuthInfo=socket={folder}/munge.sock
+CommunicationParameters=NoInAddrAny
+DbdHost=localhost
+DbdAddr=127.0.0.1
+DbdPort={port}
+SlurmUser=root
+PidFile={folder}/slurmdbd.pid
+LogFile={folder}/slurmdbd.log
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StoragePort={database}
+StorageUser=root
+"""
 
 
 class Slurm:
@@ -67,7 +81,7 @@ class Slurm:
         }
         self.daemons = {}
 
-    def start(self, more="", memory=300, grace=0, preemption="REQUEUE", patience=10):
+    def start(self, more="", memory=300, grace=0, preemption="REQUEUE", patience=10, accounting=False):
         folder = self.folder
         nodes = [
             f"NodeName={name} NodeAddr=127.0.0.1 Port={free_port()} CPUs=8 RealMemory=1000 Gres=gpu:2\n"
@@ -88,7 +102,8 @@ class Slurm:
             "munged", "munged", "--foreground", "--force", f"--socket={folder}/munge.sock", *files
         )
         until((folder / "munge.sock").exists)
-        self.before_controller()
+        if accounting:
+            self.start_accounting()
         self.start_controller()
         for name in NODES:
             self.start_node(name)
@@ -99,8 +114,32 @@ class Slurm:
         until(lambda: self("sinfo", "-h", "-p", "main", "-t", "idle", "-o", "%D") == "2", self.logs)
         return self
 
-    def before_controller(self):
-        pass
+    def start_accounting(self):
+        folder, database, port = self.folder, free_port(), free_port()
+        (folder / "data/slurm_acct_db").mkdir(parents=True)
+        self.run_daemon(
+            "mariadbd",
+            *(
+                needs.program("mariadbd", "mariadb-server-core"),
+                "--no-defaults",
+                "--user=root",
+                "--skip-grant-tables",
+            ),
+            *(
+                f"--datadir={folder}/data",
+                f"--socket={folder}/data/socket",
+                f"--log-error={folder}/database.log",
+            ),
+            *("--bind-address=127.0.0.1", f"--port={database}", "--innodb-flush-log-at-trx-commit=0"),
+        )
+        until(lambda: "ready for connections" in self.logs(), self.logs)
+        (folder / "slurmdbd.conf").touch(0o600)
+        (folder / "slurmdbd.conf").write_text(ACCOUNTS.format(folder=folder, database=database, port=port))
+        self.run_daemon("slurmdbd", needs.program("slurmdbd", "slurmdbd"), "-D")
+        until(lambda: "slurmdbd version" in self.logs(), self.logs)
+        with (folder / "slurm.conf").open("a") as file:
+            file.write(f"AccountingStorageType=accounting_storage/slurmdbd\nAccountingStoragePort={port}\n")
+            file.write(f"AccountingStorageHost=localhost\nAccountingStoragePass={folder}/munge.sock\n")
 
     def run_daemon(self, name, *command):
         none = subprocess.DEVNULL

@@ -132,3 +132,18 @@ def test_torchrun_on_two_nodes_outlives_a_preemption(slurm):
     )
     assert "1" not in after and {*before, *after} == {str(step) for step in range(1, 151)}
     assert all(before[step] == after[step] for step in before.keys() & after.keys())
+
+
+@pytest.mark.long
+def test_lightnings_own_requeue_is_not_doubled(slurm):
+    slurm.write("lit.py", Path(__file__).with_name("lit.py").read_text())
+    slurm.write("job.sh", f"#!/bin/sh\n#SBATCH --ntasks-per-node=1\nsrun {needs.training('python')} lit.py\n")
+    number = slurm.launch("--", "job.sh")["slurm"]["id"]
+    slurm.await_log("step 15 ")
+    slurm("scancel", "--signal=USR1", number)
+    await_runs(slurm, 2)
+    slurm.write("finish", "")
+    last = ask("wait", "job-1", *slurm.flags)
+    assert (last["name"], last["warnings"], slurm.state(number, "RestartCnt")) == ("job-2", [], "1")
+    assert "Requeued SLURM job" in slurm.log("job-1") or "requeing job" in slurm.log("job-1")
+    assert int(re.findall(r"step (\d+) ", slurm.log("job-2"))[0]) >= 15

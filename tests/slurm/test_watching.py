@@ -137,3 +137,33 @@ def test_a_host_that_only_shares_the_home_folder_does_not_guess(slurm, home):
     env = {**os.environ, "XDG_STATE_HOME": str(slurm.home / ".local/state"), "PATH": "/nowhere"}
     (job,) = ask("jobs", "--host", "local", env=env)
     assert (job["state"], job["note"]) == ("unknown", "it belongs to the cluster test")
+
+
+def test_accounting_tells_what_slurm_has_forgotten_and_who_cancelled(new_slurm):
+    slurm = new_slurm.start(accounting=True)
+    array = slurm.submit("-J", "grid", "-H", "--array=0-1", "--wrap", "exit $((7 * SLURM_ARRAY_TASK_ID))")
+    cancelled = slurm.submit("-J", "hand", "-o", "/dev/null", "--wrap", "sleep 600")
+    slurm.job("hand", "running")
+    slurm("scancel", cancelled)
+    slurm("scontrol", "release", array)
+    until(lambda: sorted(slurm("sacct", "-XnPo", "state%9").split())[:3] == ["0", "CANCELLED", "COMPLETED"])
+    until(lambda: "FAILED" in slurm("sacct", "-X"))
+    slurm.wrap("squeue", "true")
+    assert slurm.job("hand", "killed")["note"] == "it was cancelled by root"
+    assert [
+        (slurm.jobs()[name]["state"], slurm.jobs()[name]["exit_code"]) for name in ("grid_0", "grid_1")
+    ] == [
+        ("succeeded", 0),
+        ("failed", 7),
+    ]
+    assert len(slurm.asked("sacct")) == 1
+
+
+def test_a_job_that_outgrows_its_memory_says_so(new_slurm):
+    limits = "SelectTypeParameters=CR_Core_Memory\nJobAcctGatherType=jobacct_gather/linux\n"
+    limits += "JobAcctGatherFrequency=1\nJobAcctGatherParams=OverMemoryKill\n"
+    slurm, greedy = new_slurm.start(limits), "import time; held = b'x' * 400_000_000; time.sleep(600)"
+    slurm.launch("--name", "ours", "--sbatch-args", "--mem 200M", "--", "python3", "-c", greedy)
+    slurm.submit("-J", "hand", "--mem", "200M", "--wrap", f'python3 -c "{greedy}"')
+    for name in ("ours", "hand"):
+        assert slurm.job(name, "failed")["failure"]["kind"] == "host-oom"

@@ -40,6 +40,8 @@ _OPTIONS = {
     for each in (*LAUNCH_OPTIONS, SHARE, *COPY_OPTIONS, *QUEUE_OPTIONS, *SLURM_OPTIONS, SWEEP, ANY_HOST)
 }
 FIELDS = tuple(_OPTIONS[name] for name in dict.fromkeys([*EVERYDAY, *_OPTIONS]))
+_FOR_SLURM = (*EVERYDAY[:5], "slurm", "partition", "time", "nodes", "sbatch_args", "each", "name")
+SLURM_FIELDS = tuple(_OPTIONS[name] for name in dict.fromkeys([*_FOR_SLURM, *_OPTIONS]))
 # Not a shell's ${NAME}, nor what the host fills in.
 PLACEHOLDER = re.compile(r"(?<![$\\{])\{(?!(?:name|gpus|checkpoint|experiment)\})([A-Za-z_][\w.-]*)\}")
 
@@ -76,11 +78,17 @@ class LaunchForm(ActionForm):
         self._before_spreading: tuple[str, str] | None = None  # the Host field, and what it became
         presets = self._preset_starts(cockpit)
         recent, opens_on_it = _recent_starts(cockpit, self._host)
-        blank: dict[str, Values] = {BLANK: {"host": self._host, **cockpit.project_values(self._host)}}
+        host = cockpit.snapshot().host(self._host)
+        for_slurm = {"slurm": True} if host and host.figures.slurm else {}
+        blank: dict[str, Values] = {
+            BLANK: {"host": self._host, **cockpit.project_values(self._host), **for_slurm}
+        }
         starts = recent | blank if opens_on_it else blank | recent
-        if job and cockpit.kind_of({"job": job}) in COMMAND_KINDS:
+        if job and job.arguments and cockpit.kind_of({"job": job}) in COMMAND_KINDS:
             starts |= cockpit.ways_to_copy(job)
-        super().__init__(LAUNCH, selection, carry_out, FIELDS, starts | presets)
+        super().__init__(
+            LAUNCH, selection, carry_out, SLURM_FIELDS if for_slurm else FIELDS, starts | presets
+        )
         self.suggest("after", self._unfinished, after=["host"])
         self.suggest("setup", self.cockpit.setup_lines, after=["host"])
         self.fields["host"] = MultiPicker([*cockpit.host_names(), *cockpit.rented_groups()], id="host")
@@ -172,6 +180,10 @@ class LaunchForm(ActionForm):
                 if cards[1:] and (names[1:] or cards[2:])
                 else free
             )
+            if (cluster := host.figures.slurm) and not host.figures.gpus:
+                free = ", ".join(
+                    f"{each.gpus_free} in {each.name}" for each in cluster.partitions if each.gpus_free
+                )
             label = f"{' · ' if parts else 'Free GPUs on '}{name}: "
             parts.append(line_of(label, ink(free, LOOK.good) if free else ink("none")))
         return [line_of(*parts), *self._cautions(values)], self.names_work(values)

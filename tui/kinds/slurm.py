@@ -8,7 +8,7 @@ from textual.strip import Strip
 from pitboard.backends.model import units
 from pitboard.backends.model.host import Host
 from pitboard.backends.model.job import Job
-from pitboard.backends.model.slurm import NodeCard
+from pitboard.backends.model.slurm import NodeCard, moment
 from pitboard.tui.kinds.kind import KindScreen
 from pitboard.tui.look import LOOK
 from pitboard.tui.widgets.meter import meter
@@ -37,8 +37,12 @@ class SlurmScreen(KindScreen):
         )
 
     def note(self, job: Job) -> str | None:
-        forecast = job.slurm and job.slurm.starts and job.slurm.forecast(time.time())
-        return f"{job.note}; {forecast}" if forecast and job.note else None
+        starts, now = job.slurm and job.slurm.starts, time.time()
+        return (
+            f"until ~{moment(starts, now)}, {job.note}"
+            if starts and starts > now and job.state == "waiting"
+            else None
+        )
 
     def state_lines(self, job: Job) -> Iterator[Strip]:
         if slurm := job.slurm:

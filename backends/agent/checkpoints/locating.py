@@ -55,6 +55,8 @@ def _weight(save: str) -> int:
     name = os.path.basename(save)
     if naming.ASIDE.search(name) or naming.OPTIMISER.search(name):
         return 0
+    if name.startswith("hpc_ckpt_"):  # Lightning's last act, as it has Slurm requeue it
+        return 7
     is_model = folders.is_model(name) or os.path.isdir(save)
     is_named = (
         2 if is_stepped(name) or naming.RESUMABLE.search(name.replace("final", "")) else "final" in name

@@ -1,6 +1,7 @@
 """Works out --checkpoints and --resume-with for a job that was launched without them."""
 
 import os
+import re
 from typing import List, Optional, Tuple
 
 from .. import registry
@@ -75,6 +76,10 @@ def doubts_about_restarts(plan: Launch, request: Launch) -> List[str]:
         or (copy and not copy.get("texts"))
     ):
         return []
+    if not (
+        plan.get("restarts") or plan.get("checkpoints") or re.search(r"\.py\b", " ".join(plan["arguments"]))
+    ):
+        return []  # It may be no training at all.
     why = why_not_resumable(plan, plan["arguments"], copy)
     what = (
         "Once it has saved, it cannot be restarted"

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import time
-from typing import Dict, Iterable, List, Optional, Set
+from typing import Dict, Iterable, List, Optional
 
 from ... import registry
 from ...core import job_secrets, store
@@ -106,20 +106,15 @@ def note(cluster: str, row: Row, before: Optional[Row]) -> Optional[JobFolder]:
     return folder if is_over and not folder.has(VERDICT) else None
 
 
-def _tasks(text: Optional[str]) -> Set[int]:
-    ranges = re.findall(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?", (text or "").partition("%")[0])
-    return {
-        n for first, last, step in ranges for n in range(int(first), int(last or first) + 1, int(step or 1))
-    }
-
-
 def note_unseen(cluster: str, before: Row, rows: Dict[str, Row]) -> List[JobFolder]:
     """Of an array that was waiting: the tasks that have run and been forgotten since."""
     rest, now = folder_of(cluster, before["key"]), rows.get(before["key"])
     if before["state"] in client.ENDED or rest.has(STOP) or (now and now["tasks"] == before["tasks"]):
         return []
     found = []
-    for task in sorted(_tasks(before["tasks"]) - _tasks(now["tasks"] if now else None))[:MOST_UNSEEN]:
+    for task in sorted(client.tasks_in(before["tasks"]) - client.tasks_in(now["tasks"] if now else None))[
+        :MOST_UNSEEN
+    ]:
         key = "{}_{}".format(before["array"], task)
         if key not in rows and not folder_of(cluster, key).exists():
             own = [each for each in before["outputs"] if "%j" not in each.lower()]  # Its number is not known.

@@ -3,7 +3,7 @@
 import os
 import pwd
 import re
-from typing import Dict, List, Optional, Sequence
+from typing import Dict, List, Optional, Sequence, Set
 
 from ...core import programs
 from ...core.programs import Environment, Result
@@ -130,6 +130,14 @@ def _row(values: Sequence[str]) -> Row:
         "cwd": said["WorkDir"],
         "command": _given(said["Command"]) or "",
         "name": said["Name"],
+    }
+
+
+def tasks_in(text: Optional[str]) -> Set[int]:
+    """Of an array, from `1,4-20:2%5`."""
+    ranges = re.findall(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?", (text or "").partition("%")[0])
+    return {
+        n for first, last, step in ranges for n in range(int(first), int(last or first) + 1, int(step or 1))
     }
 
 

@@ -68,7 +68,8 @@ def state_in(path: str, start: int = 0) -> Optional[str]:
     start = max(start, os.path.getsize(path) - TAIL)
     text = os.fsdecode(read_bytes(path, TAIL, start))
     ends = re.findall(r"\*\*\* JOB \S+ ON \S+ CANCELLED AT \S+(?: DUE TO ([A-Z ]*[A-Z]))?", text)
-    if ends:
-        return _DUE_TO.get(ends[-1], CANCELLED)
-    is_oom = re.search(r"error: (?:Detected \d+ oom.kill|.{0,40}[Ee]xceeded (?:job )?memory limit)", text)
-    return OUT_OF_MEMORY if is_oom else None
+    if ends and ends[-1] in _DUE_TO:
+        return _DUE_TO[ends[-1]]
+    if re.search(r"error: .{0,40}[Ee]xceeded (?:job )?memory limit", text):  # It then cancels the job.
+        return OUT_OF_MEMORY
+    return CANCELLED if ends else OUT_OF_MEMORY if re.search(r"error: Detected \d+ oom.kill", text) else None

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from typing import Optional
+from typing import Optional, Tuple
 
 from ...checkpoints import position, resume_check
 from ...checkpoints.backup import Backup
@@ -35,8 +35,8 @@ def _got_further(folder: JobFolder, saves: Saves) -> bool:
     return saves.has_own() and position.compare(position.of_save(saves.sound[0].path), before) not in (0, -1)
 
 
-def _check_progress(folder: JobFolder, record: Record, saves: Saves, cut: str, stalls: int) -> None:
-    if saves.began_again:
+def _check_progress(folder: JobFolder, record: Record, began_again: bool, cut: str, stalls: int) -> None:
+    if began_again:
         raise Refusal("it began again, and did not go on from its checkpoint")
     if stalls and cut == TIMEOUT and folder.read(ALLOCATION).get("is_first"):
         said = "it got no further than its checkpoint" if record["checkpoint"] else "it saved no checkpoint"
@@ -47,23 +47,32 @@ def _check_progress(folder: JobFolder, record: Record, saves: Saves, cut: str, s
         raise Refusal("it has gone on {} times".format(MOST_RUNS), "increment it to go further")
 
 
-def request_for(folder: JobFolder, cut: str, is_requeued: bool) -> Increment:
-    """It changes nothing, and refuses with the reason if the job is not to go on."""
-    record, saves = folder.read(RECORD), Saves(folder)
-    info = info_of(record)
-    if info.get("no_requeue") and not is_requeued:
-        raise Refusal(info["no_requeue"] or "")
-    stalls = 0 if _got_further(folder, saves) else (record.get("stalls") or 0) + 1
+def _way_on(folder: JobFolder, record: Record, cut: str, is_requeued: bool) -> Tuple[Increment, int]:
+    """And how many runs in a row have got no further."""
     # One that asks for its own requeue has its own rules, and a batch script is written to be run again.
-    knows_how = cut == REQUEUED or (is_requeued and (info.get("script") or cut == TIMEOUT))
+    knows_how = cut == REQUEUED or (is_requeued and (info_of(record).get("script") or cut == TIMEOUT))
+    saves, stalls = None, (record.get("stalls") or 0) + 1
     try:
+        saves = Saves(folder)
+        stalls *= not _got_further(folder, saves)
         request = decision.way_to_resume(folder, saves, {"kind": CRASH})
     except Refusal:
         if not knows_how:
             raise
-        request = {"job": folder.id, "checkpoint": saves.best(), "resume_with": BY_ITSELF}
+        best = saves.best() if saves else None
+        request = {"job": folder.id, "checkpoint": best, "afresh": not best, "resume_with": BY_ITSELF}
     if cut != REQUEUED:
-        _check_progress(folder, record, saves, cut, stalls)
+        _check_progress(folder, record, bool(saves and saves.began_again), cut, stalls)
+    return request, stalls
+
+
+def request_for(folder: JobFolder, cut: str, is_requeued: bool) -> Increment:
+    """It changes nothing, and refuses with the reason if the job is not to go on."""
+    record = folder.read(RECORD)
+    objection = info_of(record).get("no_requeue")
+    if objection and not is_requeued:
+        raise Refusal(objection)
+    request, stalls = _way_on(folder, record, cut, is_requeued)
     return {
         **request,
         "id": os.urandom(6).hex(),
@@ -100,6 +109,11 @@ def go_on(folder: JobFolder, cut: str) -> Optional[JobFolder]:
             aside.set_aside(folder)
         folder.update(RESTART, Restart())  # It gets the successor's name, which a kill follows.
         increment.increment(resume.own_starter(folder, await_cards=False), request)
+        if request.get("resume_with") == BY_ITSELF:
+            name = JobFolder(request["id"]).read(RECORD)["name"]
+            interruption.conclude(
+                folder, "run again unchanged as {}, to find its own checkpoint".format(name)
+            )
         return JobFolder(request["id"])
     except (Refusal, OSError) as error:
         _give_up(folder, error)

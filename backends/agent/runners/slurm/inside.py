@@ -62,7 +62,7 @@ def note_why(folder: JobFolder, is_terminated: bool, code: Optional[int] = None)
     marked = interruption.read(folder).get("cause")
     said = endings.state_in(allocation["errors"], allocation["errors_from"])
     if said == endings.OUT_OF_MEMORY:  # That is a crash.
-        said = None
+        return marked
     if not (marked or said):
         is_late = time.time() >= (allocation["ends"] or float("inf"))
         told = (endings.TIMEOUT if is_late else endings.CANCELLED) if is_terminated else None

@@ -37,14 +37,21 @@ def stacks_of(folder: JobFolder, bundle: bytes) -> Stacks:
 
 
 def _read_cards(folder: JobFolder, bundle: bytes) -> None:
+    def is_wanted() -> bool:
+        return time.monotonic() - _wanted[folder.id] < LINGER
+
     try:
         with contextlib.closing(_probe(folder, bundle)) as probe:
-            while time.monotonic() - _wanted[folder.id] < LINGER:
+            while is_wanted():
                 answers = [each for each in probe.ask({"do": "cards"}, 10) if each]
                 readings.CARDS[folder.id] = {
                     "cards": [card for each in answers for card in each["cards"]],
                     "cards_error": next(filter(None, (each["error"] for each in answers)), None),
                 }
+                if not any(readings.CARDS[folder.id].values()):  # It has none, so there is no need of a step.
+                    probe.close()
+                    while is_wanted():
+                        time.sleep(PAUSE)
                 time.sleep(PAUSE)
     except (Refusal, OSError) as error:
         readings.CARDS[folder.id] = {"cards_error": str(error)}

@@ -50,7 +50,7 @@ class Facts:
     def slurms_end(self) -> Optional[str]:
         """How Slurm ended it, if it was Slurm that did."""
         marked = interruption.read(self.folder).get("cause")
-        if marked or self.exit.get("code") == 0:
+        if marked or (self.exit.get("code") == 0 and self.verdict.get("state") != "FAILED"):
             return marked
         state = self.verdict.get("state")
         written = self.allocation and not self.heir and (self.verdict or self.is_requeued)
@@ -113,7 +113,10 @@ def _standing(facts: Facts) -> Tuple[Standing, Optional[Cause]]:
         if stop or interruption.read(facts.folder):
             return Standing("running" if facts.has_run else "waiting", "stopping"), None
         if not facts.has_run:
-            return Standing("waiting", endings.waits_for(facts.row)), None
+            count = len(client.tasks_in(facts.row["tasks"])) if facts.row else 0
+            return Standing(
+                "waiting", endings.waits_for(facts.row) + " ({} tasks)".format(count) * (count > 1)
+            ), None
         is_suspended = facts.row and facts.row["state"] in ("SUSPENDED", "STOPPED")
         return Standing("running", "Slurm has suspended it" if is_suspended else None), None
     end = facts.slurms_end()
