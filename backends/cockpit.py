@@ -403,6 +403,7 @@ class Cockpit:
         recent = [
             job for job in snapshot.jobs if not job.over or snapshot.now - (job.ended or 0) < JUST_ENDED
         ]
+        recent = [job for job in recent if job.started or job.log_size]  # A cluster's queue may be long.
         self._following.follow({job.id: job for job in shown + recent}.values())
 
     async def _keep_following(self) -> None:

@@ -221,19 +221,19 @@ class JobList:
 
     def __init__(self) -> None:
         self._ended: Dict[str, Tuple[float, JobView]] = {}
-        self._queued: Dict[str, Tuple[float, JobView]] = {}
-        self._edition: object = None
+        self._queued: Dict[str, Tuple[float, JobView, object]] = {}  # with the scheduler's word on it
 
     def read(self) -> List[JobView]:
         views: List[JobView] = []
-        scheduler = registry.scheduler() if self._queued else None
-        edition = scheduler.edition() if scheduler else None
-        if not scheduler or edition != self._edition:
-            self._queued, self._edition = {}, edition
+        scheduler = registry.scheduler()
+        word_on = scheduler.words() if scheduler else None
         for folder in store.job_folders():
             try:
                 changed = os.stat(folder.path).st_mtime
-                seen, job = self._ended.get(folder.id) or self._queued.get(folder.id) or (0.0, JobView())
+                seen, job = self._ended.get(folder.id) or (0.0, JobView())
+                queued = self._queued.get(folder.id)
+                if queued and word_on and not seen and queued[2] == word_on(queued[1]):
+                    seen, job, _ = queued
                 if seen != changed:
                     if not folder.exists():
                         continue
@@ -242,8 +242,8 @@ class JobList:
                     quiet = abs(time.time() - changed) > 2
                     if quiet and job["ended"] and not job["alive"] and not job["supervised"]:
                         self._ended[folder.id] = changed, job
-                    elif quiet and job["state"] == "waiting" and job.get("slurm"):
-                        self._queued[folder.id] = changed, job
+                    elif quiet and word_on and job["state"] == "waiting" and job.get("slurm"):
+                        self._queued[folder.id] = changed, job, word_on(job)
             except FileNotFoundError:
                 continue
             views.append(job)

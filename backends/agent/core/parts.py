@@ -254,8 +254,8 @@ class Scheduler:
         """Brings the jobs' folders up to date, if a question is due."""
         raise NotImplementedError
 
-    def edition(self) -> object:
-        """It changes with each answer."""
+    def words(self) -> Callable[[JobView], object]:
+        """What its last answer says of a job, to tell whether that has changed."""
         raise NotImplementedError
 
     def cluster(self) -> Cluster:

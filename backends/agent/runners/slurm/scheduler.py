@@ -1,10 +1,11 @@
 """Keeps a login node's knowledge of Slurm current, with one question for all jobs."""
 
 import threading
-from typing import Optional
+from typing import Callable, Optional
 
 from ...core.parts import Scheduler
 from ...protocol.host import Looking
+from ...protocol.record import JobView
 from ...protocol.slurm import Cluster
 from ...shared.slurm import EVERY
 from . import readings, tracking
@@ -29,8 +30,10 @@ class Slurm(Scheduler):
             self._asking = threading.Thread(target=self._ask, args=(every, partitions), daemon=True)
             self._asking.start()
 
-    def edition(self) -> object:
-        return readings.queue_of(readings.cluster_here() or "").read().get("time")
+    def words(self) -> Callable[[JobView], object]:
+        reading = readings.queue_of(readings.cluster_here() or "").read()
+        rows, at = {} if reading.get("error") else reading.get("rows", {}), reading.get("time")
+        return lambda job: rows.get((job.get("slurm") or {}).get("id") or "", at)
 
     def cluster(self) -> Cluster:
         node = readings.login_node().read()

@@ -3,12 +3,15 @@
 import contextlib
 import os
 import time
-from typing import Callable, Dict, List, Optional, Set
+from typing import Callable, Dict, List, Optional
 
 from ...core import alert_files, store
 from ...core.job_files import RECORD
 from ...core.store import JobFolder
+from ...protocol.record import Record
+from ...protocol.slurm import SlurmInfo
 from ...shared.refusal import Refusal
+from ...shared.typed import pick
 from . import by_hand, client, partitions, readings
 from .client import Row, Verdict
 from .files import SCRIPT, SUBMISSION, VERDICT, Submission, heir_of, info_of, slurm_id
@@ -18,7 +21,15 @@ LONGEST_WAIT = 120.0  # between two questions to a controller that does not answ
 SHARE = 0.1  # of the time, at most, a slow controller spends on us
 UNSUBMITTED = 300.0  # seconds, after which a job that Slurm does not list was never submitted
 MOST_ACCOUNTS = 500  # in one question
-_not_slurms: Set[str] = set()
+_records: Dict[str, Record] = {}
+
+
+def _lasting(folder: JobFolder) -> Record:
+    """The little of its record that is needed at each reading, and never changes."""
+    record = folder.read(RECORD)
+    info = {key: info_of(record).get(key) for key in ("cluster", "by_hand", "id")}
+    kept = Record(slurm=pick(SlurmInfo, info), queued=record.get("queued"))
+    return _records.setdefault(folder.id, kept) if record else kept
 
 
 def _refresh(kept: Kept, every: float, ask: Callable[[Reading], Reading], is_urgent: bool = False) -> Reading:
@@ -80,11 +91,11 @@ class Tracking:
 
     def _list_jobs(self) -> None:
         for folder in store.job_folders():
-            record = {} if folder.id in _not_slurms else folder.read(RECORD)
+            record = _records.get(folder.id) or _lasting(folder)
             info = info_of(record)
             if info.get("cluster") != self._cluster or heir_of(folder):
-                _not_slurms.update([folder.id] * bool(record))
-            elif folder.has(VERDICT):
+                continue
+            if folder.has(VERDICT):
                 self._ended_by_hand += [folder] * bool(info.get("by_hand"))
             elif slurm_id(folder, record):
                 self._open[slurm_id(folder, record) or ""] = folder
