@@ -312,6 +312,8 @@ class Cockpit:
         await self.fleet.read(HostSession.read_jobs)
         if catch_up:
             await self.catch_up()
+        if not all(map(self.fleet.has_job, wanted)):  # It may have been submitted a moment ago.
+            await self.fleet.read(HostSession.read_newest_jobs, only_reached=True)
         await self._rented_hosts.retire_ended()
         await self._recovery.find_nodes(wanted)
         return [

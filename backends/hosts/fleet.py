@@ -67,14 +67,18 @@ class Fleet:
             if name not in self._watchers:
                 self._watchers[name] = asyncio.create_task(session.watch())
 
-    async def read(self, reading: Callable[[HostSession], Awaitable[None]]) -> None:
+    async def read(
+        self, reading: Callable[[HostSession], Awaitable[None]], only_reached: bool = False
+    ) -> None:
         """Ask every host once. One that fails says so in its own row."""
 
         async def read_one(session: HostSession) -> None:
             with contextlib.suppress(Problem):
                 await reading(session)
 
-        await asyncio.gather(*map(read_one, self.sessions.values()))
+        await asyncio.gather(
+            *(read_one(each) for each in self.sessions.values() if each.reachable or not only_reached)
+        )
 
     async def close(self) -> None:
         await asyncio.gather(*map(self.drop, list(self.sessions)))
@@ -123,6 +127,11 @@ class Fleet:
             choices = ", ".join(f"{key} on {host}" for key, host in hosts.items())
             raise Problem(f"{wanted} is ambiguous: it names the sweeps {choices}", "give the id, or --host")
         return sorted((job for _, job in found), key=lambda job: job.queued or job.started or 0)
+
+    def has_job(self, wanted: str) -> bool:
+        with contextlib.suppress(Problem):
+            return bool(self.find_sweep(wanted) or self.find_job(wanted))
+        return False
 
     def find_job(self, wanted: str) -> Job:
         jobs = self.jobs()

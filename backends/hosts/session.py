@@ -98,9 +98,13 @@ class HostSession:
     async def read_jobs(self) -> None:
         await self._read(JOBS)
 
-    async def _read(self, verb: Verb[Looking, HostReport]) -> None:
+    async def read_newest_jobs(self) -> None:
+        """Without waiting for the next reading of a scheduler's queue."""
+        await self._read(JOBS, Looking(slurm_every=1))
+
+    async def _read(self, verb: Verb[Looking, HostReport], request: Looking | None = None) -> None:
         try:
-            report = await self.ask(verb, self._looking)
+            report = await self.ask(verb, request or self._looking)
         except Problem as problem:
             if not isinstance(problem, Unreachable):  # Or the host would seem to have no jobs.
                 self._fail(Problem(problem.message.removeprefix(f"{self.name}: "), problem.hint))

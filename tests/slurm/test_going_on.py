@@ -10,6 +10,12 @@ from tests import needs
 from tests.driving import ask, until
 
 TRAIN = ("--", "python3", "train.py")
+SLOW_SAVE = """    if told:
+        print("saving")
+        while not os.path.exists("go"):
+            time.sleep(0.1)
+        time.sleep(3)
+"""
 
 
 def preempt(slurm):
@@ -34,7 +40,8 @@ def finished(slurm, first="train-1"):
 
 def test_a_job_is_warned_before_its_time_limit_and_one_that_saves_nothing_stops(slurm):
     number = slurm.launch("--time", 1, "--max-hours", 1, *TRAIN, "--every", 9999)["slurm"]["id"]
-    slurm.launch("--name", "idle", "--time", 1, *TRAIN, "--every", 0, "--out", "none")
+    slurm.write("own/train.py", (slurm.home / "train.py").read_text())
+    slurm.launch("--name", "idle", "--cwd", "own", "--time", 1, *TRAIN, "--every", 0)
     slurm.launch("--name", "then", "--after", "train-1", "--", "true")
     await_runs(slurm, 3)
     assert not slurm.login.sessions()
@@ -138,12 +145,68 @@ def test_torchrun_on_two_nodes_outlives_a_preemption(slurm):
 def test_lightnings_own_requeue_is_not_doubled(slurm):
     slurm.write("lit.py", Path(__file__).with_name("lit.py").read_text())
     slurm.write("job.sh", f"#!/bin/sh\n#SBATCH --ntasks-per-node=1\nsrun {needs.training('python')} lit.py\n")
-    number = slurm.launch("--", "job.sh")["slurm"]["id"]
-    slurm.await_log("step 15 ")
-    slurm("scancel", "--signal=USR1", number)
+    number = slurm.launch("--time", 2, "--", "job.sh")["slurm"]["id"]
     await_runs(slurm, 2)
     slurm.write("finish", "")
     last = ask("wait", "job-1", *slurm.flags)
     assert (last["name"], last["warnings"], slurm.state(number, "RestartCnt")) == ("job-2", [], "1")
     assert "Requeued SLURM job" in slurm.log("job-1") or "requeing job" in slurm.log("job-1")
     assert int(re.findall(r"step (\d+) ", slurm.log("job-2"))[0]) >= 15
+
+
+def test_a_requeued_job_never_takes_another_jobs_checkpoint(slurm):
+    trainer = (slurm.home / "train.py").read_text()
+    for name in ("g/train.py", "h/train.py"):
+        slurm.write(name, trainer)
+    slurm.write("g/job.sbatch", '#!/bin/sh\n#SBATCH -c 1\npython3 train.py --every 0 "$@"\n')
+    slurm.launch("--name", "h", "--cwd", "h", *TRAIN, "--every", 2)
+    numbers = [
+        slurm.launch("--name", "g", "--cwd", "g", "--", "job.sbatch")["slurm"]["id"],
+        slurm.launch("--name", "e", "--cwd", "h", *TRAIN, "--every", 0, "--out", "runs/new")["slurm"]["id"],
+    ]
+    await_runs(slurm, 3)
+    slurm.write("h/runs/old/ckpt_900.json", '{"step": 900, "sum": 0}')  # as by a program on another node
+    slurm("scontrol", "requeue", ",".join(numbers))
+    await_runs(slurm, 5)
+    assert [slurm.job(name)["checkpoint"] for name in ("g-2", "e-2")] == [None, None]
+
+
+def test_a_script_goes_no_further_after_its_ranks_have_saved_and_a_kill_then_wins(slurm):
+    slow = (slurm.home / "train.py").read_text().replace("    if told:\n", SLOW_SAVE + "    if told:\n")
+    slurm.write("slow.py", slow)
+    slurm.write("a.sh", 'set -e\nsrun python3 train.py --out a "$@"\necho finished > after\n')
+    slurm.launch("--time", 1, "--nodes", 1, "--", "bash", "a.sh")
+    slurm.launch("--name", "killed", "--time", 1, "--", "python3", "slow.py", "--out", "b")
+    quiet = ("--sbatch-args", "-e /dev/null", "--", "python3", "slow.py", "--out", "c")
+    number = slurm.launch("--name", "cancelled", "--time", 1, *quiet)["slurm"]["id"]
+    await_runs(slurm, 2, "saving")
+    slurm("scancel", number)
+    slurm.write("go", "")
+    assert ask("kill", "killed", "--yes", *slurm.flags)["state"] == "killed"
+    slurm.job("a-2", "running")
+    await_runs(slurm, 4)
+    assert ask("kill", "a-1", "--yes", *slurm.flags)["name"] == "a-2"
+    assert [slurm.log(name).count("saved on") for name in ("a-1", "a-2")] == [1, 1]
+    assert not (slurm.home / "after").exists() and slurm("squeue", "-h") == ""
+    assert slurm.job("cancelled", "killed") and len(slurm.jobs()) == 4
+
+
+def test_a_crash_on_one_node_restarts_all(slurm):
+    line = 'if [ $SLURM_NODEID = 0 ]; then exec python3 train.py "$@"; fi\n'
+    slurm.write("rank.sh", line + "until rm bad 2>/dev/null; do sleep 0.1; done; exit 3\n")
+    slurm.launch(
+        "--name",
+        "a-1",
+        "--nodes",
+        2,
+        "--restarts",
+        1,
+        "--resume-with",
+        "--resume {checkpoint}",
+        "--",
+        "sh",
+        "rank.sh",
+    )
+    slurm.await_log("step 15 ")
+    slurm.write("bad", "")
+    assert slurm.job("a-2", "running")["checkpoint"] and slurm.job("a-1", "failed")["exit_code"] == 3

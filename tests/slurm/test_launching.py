@@ -142,3 +142,21 @@ def test_refusals_come_in_slurms_words_and_a_login_node_is_warned_of(slurm, home
     (home / ".config/pitboard/config.toml").write_text('[hosts.login]\nslurm = true\npartition = "high"\n')
     assert ask("launch", *slurm.flags, "--", "true")["slurm"]["partition"] == "high"
     assert ask("launch", *slurm.flags, "--no-slurm", "--", "true")["slurm"] is None
+
+
+def test_plans_follow_a_scripts_own_steps_and_slurms_ids(slurm, home):
+    token = "hf_" + "aB3" * 11 + "z"
+    slurm.write("secret.sh", f"#!/bin/sh\n#SBATCH --export=ALL,HF_TOKEN={token}\ntrue\n")
+    assert token not in json.dumps(slurm.launch("--dry-run", "--", "secret.sh"))
+    slurm.write("hidden.sh", "torchrun train.py\n")
+    said = cli("launch", *slurm.flags, "--nodes", 2, "--", "bash", "hidden.sh", status=1).stderr
+    assert "is told nothing of the other nodes" in said
+    (home / ".config/pitboard/config.toml").write_text("[hosts.login]\nslurm_every = 600\n")
+    array, single = slurm.submit("-H", "--array=1-2", "--wrap", "true"), slurm.submit("-H", "--wrap", "true")
+    assert slurm.log(single) == ""  # It is found before the next reading is due.
+    slurm.write("own.sh", "echo once; srun printenv SLURMD_NODENAME\n")
+    jobs = [slurm.launch("--nodes", 2, "--after", each, "--", "bash", "own.sh") for each in (array, single)]
+    waits = [slurm.state(job["slurm"]["id"], "Dependency").partition("(")[0] for job in jobs]
+    assert waits == [f"afterok:{array}_*", f"afterok:{single}"]
+    slurm("scontrol", "release", single)
+    assert ask("wait", "own-2", *slurm.flags) and sorted(slurm.log("own-2").split()) == ["n1", "n2", "once"]

@@ -63,7 +63,7 @@ def complete(heir: JobFolder) -> None:
         cancel(JobFolder(parent))
         _name_heir(
             JobFolder(parent),
-            Heir(id=heir.id, name=record["name"], automatic=bool(record.get("resumed"))),
+            Heir(id=heir.id, name=record["name"], automatic=bool(record.get("restarted_for"))),
         )
 
 

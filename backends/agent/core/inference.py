@@ -1,7 +1,6 @@
 """Works out --checkpoints and --resume-with for a job that was launched without them."""
 
 import os
-import re
 from typing import List, Optional, Tuple
 
 from .. import registry
@@ -26,25 +25,39 @@ def _given(record: Record, key: str, own: Optional[str], asked: Optional[str]) -
     return asked if asked and asked != own else None if was_inferred else own
 
 
-def pattern_of(folder: JobFolder, asked: Optional[str]) -> Optional[str]:
+def _saves_of(job: JobFolder, name: str) -> Tuple[Optional[str], bool]:
+    """Their pattern, and whether it is sure that they are the job's own."""
+    chain = JobChain([job])
+    results, own = Results(chain), os.path.realpath(job.path)
+    files = [each for each in results.files.values() if not each["source"].startswith(own)]
+    likely = [each for each in files if not each["path"].startswith(APART)]
+    # On a cluster, a program on another node may write to the same folder and leave no sign here.
+    is_shared = registry.parts_of(job.read(RECORD)).runner.is_scheduled
+    sure = [each for each in likely if not (is_shared and chain.claimant.is_astray(each["source"]))]
+    for some in (sure, likely, files):
+        found = locating.pattern_for(map(results.as_known, some), job.read(RECORD)["cwd"], name)
+        if found:
+            return found, some is sure
+    return None, True
+
+
+def pattern_of(folder: JobFolder, asked: Optional[str], unattended: bool = False) -> Optional[str]:
+    """With nobody to read a warning, it refuses saves that may be another job's."""
     record = folder.read(RECORD)
-    own = record.get("checkpoints")
+    own, doubtful = record.get("checkpoints"), None
     given = _given(record, "checkpoints", own, asked)
     if given:
         return given
     # The latest job that saved anything decides, since its arguments may have moved the output.
     for job in matching.chain_of(folder):
-        results = Results(JobChain([job]))
-        files = [
-            each
-            for each in results.files.values()
-            if not each["source"].startswith(os.path.realpath(job.path))
-        ]
-        sure = [each for each in files if not each["path"].startswith(APART)]
-        for some in (sure, files):
-            found = locating.pattern_for(map(results.as_known, some), job.read(RECORD)["cwd"], record["name"])
-            if found:
-                return found
+        found, is_sure = _saves_of(job, record["name"])
+        if found and (is_sure or not unattended):
+            return found
+        doubtful = doubtful or found
+    if doubtful and not own:
+        raise Refusal(
+            "the saves at {} may be another job's".format(doubtful), "name its own with --checkpoints"
+        )
     return own
 
 
@@ -68,25 +81,12 @@ def why_not_resumable(job: Stored, arguments: List[str], copy: Optional[Copy]) -
 
 
 def doubts_about_restarts(plan: Launch, request: Launch) -> List[str]:
-    """Better heard at the launch than after the first crash, or at a scheduler's time limit."""
-    copy, is_scheduled = request.get("copy"), registry.parts_of(plan).runner.is_scheduled
-    if (
-        not (plan.get("restarts") or is_scheduled)
-        or plan.get("resume_with")
-        or (copy and not copy.get("texts"))
-    ):
+    """Better heard at the launch than after the first crash."""
+    copy = request.get("copy")
+    if not plan.get("restarts") or plan.get("resume_with") or (copy and not copy.get("texts")):
         return []
-    if not (
-        plan.get("restarts") or plan.get("checkpoints") or re.search(r"\.py\b", " ".join(plan["arguments"]))
-    ):
-        return []  # It may be no training at all.
     why = why_not_resumable(plan, plan["arguments"], copy)
-    what = (
-        "Once it has saved, it cannot be restarted"
-        if plan.get("restarts")
-        else "It cannot go on after its time limit"
-    )
-    return ["{} without --resume-with: {}.".format(what, why)] if why else []
+    return ["Once it has saved, it cannot be restarted without --resume-with: {}.".format(why)] if why else []
 
 
 def complete(folder: JobFolder, request: Increment, option: ResumeOption) -> Tuple[Increment, List[str]]:
@@ -100,7 +100,7 @@ def complete(folder: JobFolder, request: Increment, option: ResumeOption) -> Tup
     reasons, hints = [], []
     request = request.copy()
     try:
-        request["checkpoints"] = pattern_of(folder, asked[0])
+        request["checkpoints"] = pattern_of(folder, asked[0], bool(request.get("automatic")))
         if not request["checkpoints"]:
             raise Refusal("no file that it wrote looks like a checkpoint", NO_PATTERN)
     except Refusal as refusal:

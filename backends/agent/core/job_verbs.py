@@ -6,7 +6,7 @@ from .. import registry
 from ..protocol import Empty, JobRef, jobs
 from ..protocol.record import JobView, Launch, StopPlan
 from ..resuming import resume
-from . import increment, inference, replacement, stop, store
+from . import increment, inference, job_state, replacement, stop, store
 from .handlers import AgentState, Handlers
 from .job_files import MARKS
 from .launch import Starter, masked
@@ -27,7 +27,9 @@ def plan_kill(agent: AgentState, request: JobRef) -> StopPlan:
     finder = agent.finder_of(request["job"])
     if finder:
         return finder.plan_stop(request["job"], agent.job_list.read())
-    return stop.plan(store.existing(request["job"]))
+    folder = store.existing(request["job"])
+    heir = job_state.view(folder).get("restarted_as")  # since the cockpit last looked
+    return plan_kill(agent, {"job": heir}) if heir and store.JobFolder(heir).exists() else stop.plan(folder)
 
 
 def kill(agent: AgentState, request: JobRef) -> JobView:

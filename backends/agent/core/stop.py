@@ -208,15 +208,18 @@ def pause(folder: JobFolder, cause: str) -> bool:
 def kill(folder: JobFolder) -> JobView:
     job = job_state.view(folder)
     check_here(job)
-    resumes_at_boot = job["resume_after_reboot"] or (folder.read(RECORD).get("machine") or {}).get("rental")
-    if job["resumes"] or (job["alive"] and (resumes_at_boot or job["restarts"])):
+    record = folder.read(RECORD)
+    resumes_at_boot = job["resume_after_reboot"] or (record.get("machine") or {}).get("rental")
+    may_go_on = resumes_at_boot or job["restarts"] or registry.parts_of(record).runner.is_scheduled
+    if job["resumes"] or (job["alive"] and may_go_on):
         interruption.forbid_resume(folder)  # At once: the power may go while the checkpoint is copied.
     with store.locked(folder.file("stop.lock")):
         handover.cancel(folder)
         _keep_and_stop(folder, Reason())
     heir = folder.read(RESTART).get("next")
-    if heir and heir["automatic"] and JobFolder(heir["id"]).exists():  # It was restarted meanwhile.
-        return kill(JobFolder(heir["id"]))
+    heir_id = heir["id"] if heir and heir["automatic"] else job_state.view(folder).get("restarted_as")
+    if heir_id and JobFolder(heir_id).exists():  # It was restarted meanwhile.
+        return kill(JobFolder(heir_id))
     if job["resume_after_reboot"]:
         boot_line.tidy(folder.read(SECRETS).get("inherited"))
     return job_state.view(folder)

@@ -28,6 +28,8 @@ class SlurmInfo(TypedDict, total=False):
     # From planning:
     cluster: str
     script: Optional[str]  # the user's own batch script
+    submitted_in: str  # a folder, if its script names another to run in
+    asks_requeue: bool  # The user has, so it is fit to be run again.
     own_output: bool  # The user has named a file for Slurm to write.
     no_requeue: Optional[str]  # why pitboard must not queue it again
     # Of one that was submitted by hand:

@@ -52,7 +52,7 @@ class Saves:
         self.newest: Optional[Checkpoint] = None
         self.survey: Optional[Survey] = None
         self.began_again = False
-        pattern = inference.pattern_of(folder, None)
+        pattern = inference.pattern_of(folder, None, unattended=True)
         if pattern:
             survey = self.survey = Survey(folder, pattern)
             known = [] if matching.finder(folder, pattern).finds_checkpoints else job_state.JobList().read()

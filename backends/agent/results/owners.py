@@ -62,10 +62,27 @@ class Claimant:
                 texts = script_of(folder.read(RECORD), job["arguments"]).texts
                 self._said.update(_WORD.findall(" ".join([line, *texts])))
         self._cwds = cwds
+        # A command that spells its own folder out says nothing by that.
+        self.words -= {part for _, job in self._jobs for part in job["cwd"].split("/")} - {
+            job["name"] for _, job in jobs
+        }
 
     def is_told(self, real: str) -> bool:
         """Whether the file lies in a place that it was told to write to, other than its working folder."""
         return any(is_within(real, each) for each in (*self._told, *self._runs))
+
+    def is_astray(self, real: str) -> bool:
+        """Whether it was told where to write, and nothing of its own leads to this other folder."""
+        is_own = self.is_told(real) or self.names(real) or any(is_within(real, each) for each in self._own)
+        if is_own or not any(map(os.path.isdir, self._told)):
+            return False
+        cwd = max((each for each in self._cwds if is_within(real, each)), key=len, default="")
+        parts = [
+            each
+            for each in os.path.dirname(real)[len(cwd) :].split("/")
+            if not folders.is_named_as_output(each)
+        ]
+        return not (cwd and self._said.issuperset(_WORD.findall(" ".join(parts))))
 
     def reaches(self, real: str) -> bool:
         """Whether a pull of it would come upon the file."""
@@ -93,5 +110,6 @@ class Claimant:
             len(words & pieces) + sum(len(word) > 3 and word in inside for word in words),
             inside in self._logged,
             len(cwd),
-            sum(stem in self._said for stem in stems),
+            # Of two that run one script, the one that was given no folder writes to its default.
+            2 * sum(stem in self._said for stem in stems) + (not self._told),
         )

@@ -20,4 +20,5 @@ def set_aside(folder: JobFolder) -> None:
         raise Refusal("it saved no checkpoint, and there is no room to set aside what it wrote")
     for each in files:
         copies.duplicate(each["source"], os.path.join(store.make_private(folder.file(ASIDE)), each["path"]))
-    os.sync()
+    if files:
+        os.sync()

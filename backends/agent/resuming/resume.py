@@ -36,7 +36,7 @@ def _await_cards(count: int) -> gpus.Gpus:
 
 def _survey(folder: JobFolder, job: JobView, record: Record) -> Tuple[bool, Optional[str]]:
     """Whether the job saved a checkpoint, and what to continue from if none can be found."""
-    pattern = inference.pattern_of(folder, None)
+    pattern = inference.pattern_of(folder, None, unattended=True)
     if not pattern:
         raise Refusal("it was launched without --checkpoints, and no file that it wrote looks like one")
     with contextlib.suppress(OSError):

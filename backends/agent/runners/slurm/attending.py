@@ -90,9 +90,11 @@ class Attendant:
             with contextlib.suppress(Refusal, OSError):
                 keeping.before_stop(left / 4)
             interruption.mark(folder, endings.PREEMPTED if self._is_preempted else endings.TIMEOUT)
-            for each, share in ((number, 2), (signal.SIGTERM, 1)):
-                if not self._signals.terminated:
-                    inside.ask_to_save(folder, each, max(1.0, deadline - time.monotonic()) / share)
+            had_steps = inside.has_steps(folder)
+            with inside.scripts_held(folder):
+                for each, share in ((number, 2), (signal.SIGTERM, 1)):
+                    if not self._signals.terminated and inside.has_steps(folder) == had_steps:
+                        inside.ask_to_save(folder, each, max(1.0, deadline - time.monotonic()) / share)
             if not self._signals.terminated:  # Slurm has signalled all, and a second may cut a save short.
                 stop.stop_holding_lock(folder, keeping, Reason(why=Why.QUEUED_AGAIN))
         return None

@@ -104,6 +104,9 @@ class Batch:
             time.sleep(0.1)
 
     def _go_on_later(self, folder: JobFolder) -> None:
+        row = client.row_of(self._number)
+        if row and row["state"] != "RUNNING" and inside.note_why(folder, True) == endings.CANCELLED:
+            return None  # A requeue would bring it back.
         if self._requeue():
             return self._await_end()
         if files.name_heir(folder, files.NOBODY):  # The site allows no requeue, so it is submitted anew.

@@ -13,6 +13,7 @@ from ...core import job_secrets, store
 from ...core.job_files import MARKS, RECORD, SECRETS, STOP, Secrets
 from ...core.store import JobFolder
 from ...protocol.record import Record
+from ...resuming import interruption
 from ...shared import names, secrets, wire
 from ...shared.typed import pick
 from . import client, endings, output_files
@@ -95,7 +96,7 @@ def note(cluster: str, row: Row, before: Optional[Row]) -> Optional[JobFolder]:
     record = _record(cluster, row)
     if is_news or not folder.exists():
         if not is_over and folder.has(VERDICT):  # It was requeued after its end.
-            for name in ("verdict.json", "stop.json", "exit.json"):
+            for name in ("verdict.json", "stop.json", "exit.json", interruption.UNWANTED):
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(folder.file(name))
         _write(folder, record)

@@ -3,6 +3,7 @@
 import os
 import pwd
 import re
+import time
 from typing import Dict, List, Optional, Sequence, Set
 
 from ...core import programs
@@ -19,6 +20,7 @@ _QUEUE = (
     "STDOUT", "STDERR", "WorkDir", "Command", "Name",
 )  # fmt: skip
 WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT")
+FROZEN = ("SUSPENDED", "STOPPED")
 ENDED = (
     "COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "DEADLINE", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL",
     "PREEMPTED", "REVOKED",
@@ -95,6 +97,11 @@ def _given(text: str) -> Optional[str]:
 
 def _time(text: str) -> Optional[float]:
     return float(text) if text.isdecimal() and 0 < int(text) < 1e10 else None
+
+
+def estimate(start: Optional[float]) -> Optional[float]:
+    """With no idea, Slurm says that it is a year or more away."""
+    return start if start and start < time.time() + 300 * 86400 else None
 
 
 def _number(text: str) -> int:

@@ -8,7 +8,7 @@ from ...checkpoints import position, resume_check
 from ...checkpoints.backup import Backup
 from ...checkpoints.resume_option import BY_ITSELF
 from ...core import increment, inference, job_state
-from ...core.job_files import RECORD, RESTART, SECRETS, Restart
+from ...core.job_files import RECORD, SECRETS
 from ...core.store import JobFolder
 from ...protocol.jobs import Increment
 from ...protocol.record import Record
@@ -17,9 +17,11 @@ from ...restarts.decision import Saves
 from ...resuming import aside, interruption, resume
 from ...shared.endings import CRASH
 from ...shared.refusal import Refusal
-from ...shared.slurm import MOST_RUNS
+from ...shared.slurm import EVERY, MOST_RUNS
+from . import tracking
 from .endings import REQUEUED, TIMEOUT
 from .files import ALLOCATION, info_of
+from .resumability import requeues_itself
 
 
 def is_resumable(folder: JobFolder) -> bool:
@@ -27,7 +29,10 @@ def is_resumable(folder: JobFolder) -> bool:
     record, private = folder.read(RECORD), folder.read(SECRETS)
     if info_of(record).get("no_requeue"):
         return False
-    return bool(private["resume_with"]) or not inference.why_not_resumable(record, private["arguments"], None)
+    is_own_way = "SLURM_NTASKS" in os.environ and requeues_itself(record, private["arguments"], None)
+    return bool(private["resume_with"] or is_own_way) or not inference.why_not_resumable(
+        record, private["arguments"], None
+    )
 
 
 def _got_further(folder: JobFolder, saves: Saves) -> bool:
@@ -50,7 +55,9 @@ def _check_progress(folder: JobFolder, record: Record, began_again: bool, cut: s
 def _way_on(folder: JobFolder, record: Record, cut: str, is_requeued: bool) -> Tuple[Increment, int]:
     """And how many runs in a row have got no further."""
     # One that asks for its own requeue has its own rules, and a batch script is written to be run again.
-    knows_how = cut == REQUEUED or (is_requeued and (info_of(record).get("script") or cut == TIMEOUT))
+    info = info_of(record)
+    knows_how = cut == REQUEUED or (is_requeued and (info.get("script") or cut == TIMEOUT))
+    knows_how = knows_how or (cut != TIMEOUT and bool(info.get("asks_requeue")))
     saves, stalls = None, (record.get("stalls") or 0) + 1
     try:
         saves = Saves(folder)
@@ -72,6 +79,7 @@ def request_for(folder: JobFolder, cut: str, is_requeued: bool) -> Increment:
     objection = info_of(record).get("no_requeue")
     if objection and not is_requeued:
         raise Refusal(objection)
+    tracking.refresh(info_of(record)["cluster"], EVERY)  # Other jobs' saves are told apart by their records.
     request, stalls = _way_on(folder, record, cut, is_requeued)
     return {
         **request,
@@ -103,11 +111,10 @@ def go_on(folder: JobFolder, cut: str) -> Optional[JobFolder]:
     """Only now, when no node can still be writing one, is the checkpoint chosen."""
     try:
         with contextlib.suppress(OSError, Refusal):
-            Backup(folder, inference.pattern_of(folder, None)).after_power_loss()
+            Backup(folder, inference.pattern_of(folder, None, unattended=True)).after_power_loss()
         request = request_for(folder, cut, is_requeued=True)
         if request.get("afresh"):
             aside.set_aside(folder)
-        folder.update(RESTART, Restart())  # It gets the successor's name, which a kill follows.
         increment.increment(resume.own_starter(folder, await_cards=False), request)
         if request.get("resume_with") == BY_ITSELF:
             name = JobFolder(request["id"]).read(RECORD)["name"]

@@ -14,7 +14,7 @@ from ...protocol.slurm import SlurmInfo
 from ...queue import waiting
 from ...shared import secrets
 from ...shared.refusal import Refusal
-from . import client, directives, readings, spreading, tracking
+from . import client, directives, readings, resumability, spreading, tracking
 from .files import info_of, slurm_id
 from .refusals import refused
 from .script import BatchScript
@@ -53,11 +53,18 @@ def with_script(launch: Launch) -> Launch:
     is_sbatch = os.path.basename(command[0]) == "sbatch"
     if is_sbatch and not found:
         raise Refusal("sbatch is given no script that starts with #!", "leave sbatch out of the command")
+    is_here = os.path.isdir(launch["cwd"]) and not launch["setup"]
+    if (
+        command[0].endswith((".slurm", ".sbatch"))
+        and is_here
+        and not os.path.exists(os.path.join(launch["cwd"], os.path.expanduser(command[0])))
+    ):
+        raise Refusal("there is no {} in {}".format(command[0], launch["cwd"]), "check its name, and --cwd")
     if not found:
         return {}
     index, path = found
     more, before = (command[1:index], []) if is_sbatch else ([], command[:index])
-    info = {**info, "script": path, "args": [*more, *info["args"]]}
+    info = {**info, "script": path, "submitted_in": launch["cwd"], "args": [*more, *info["args"]]}
     scripted: Launch = {**launch, "slurm": info}
     folder = BatchScript(scripted, coming=_coming(launch)).given("chdir")
     return {
@@ -67,8 +74,24 @@ def with_script(launch: Launch) -> Launch:
     }
 
 
+def _after(launch: Launch, known: Known) -> Launch:
+    """--after may also give Slurm's id, or an array, whose id then stands in `after`."""
+    wanted = launch.get("after")
+    if not wanted:
+        return {}
+    for job in known:
+        array, sweep = info_of(job).get("array"), job.get("sweep")
+        if array and job["alive"] and wanted in (array, sweep and sweep["name"]):
+            return {"after": array, "after_id": None}
+    ids = [job["id"] for job in known if info_of(job).get("id") == wanted]
+    other = waiting.named(ids[0] if ids else wanted, known)
+    return {"after": other["name"], "after_id": other["id"]}
+
+
 def awaited_id(job: Listed, known: Known) -> Optional[str]:
     """The Slurm id of the job that has yet to succeed first."""
+    if not job.get("after_id"):
+        return job.get("after")
     other = waiting.awaited(job, known)
     if other and info_of(other).get("cluster") != info_of(job)["cluster"]:
         raise Refusal("Slurm cannot wait for {}, which is not one of its jobs".format(other["name"]))
@@ -102,7 +125,7 @@ def _trial(launch: Launch, script: BatchScript, env: Mapping[str, str]) -> Optio
         if done.status:
             raise refused(done.said)
         start = float(next(iter(re.findall(r"to start at (\d+) ", done.errors)), 0))
-        _trials[key] = time.monotonic(), start if 0 < start < time.time() + 3e7 else None
+        _trials[key] = time.monotonic(), client.estimate(start)
     return _trials[key][1]
 
 
@@ -118,6 +141,7 @@ def _checked(launch: Launch, script: BatchScript) -> SlurmInfo:
     return {
         **info,
         "own_output": script.given("output") is not None,
+        "asks_requeue": script.given("requeue") is not None,
         "no_requeue": _why_no_requeue(script),
     }
 
@@ -133,13 +157,17 @@ def placed(request: Launch, known: Known) -> Launch:
     """What to add to a launch."""
     info: SlurmInfo = {**info_of(request), "cluster": info_of(request).get("cluster") or cluster()}
     launch: Launch = {**request, "slurm": info}
-    if launch.get("after"):
-        other = waiting.named(launch["after"] or "", known)
-        launch["after"], launch["after_id"] = other["name"], other["id"]
+    launch.update(_after(launch, known))
     script = BatchScript(launch, awaited_id(launch, known), _coming(launch))
     launch["slurm"] = _checked(launch, script)
     nodes, tasks = (int(re.split(r"\D", script.given(each) or "")[0] or 1) for each in ("nodes", "ntasks"))
     nodes = info.get("nodes") or nodes
+    spreading.check(launch, nodes)
+    has_tasks = (
+        bool(script.given("ntasks") or script.given("ntasks-per-node"))
+        or nodes > 1
+        or spreading.starts_own_steps(launch)
+    )
     command = launch.get("command") or launch["arguments"]
     spread = spreading.command_of(launch, secrets.mask_arguments(command), nodes, tasks, 29500)
     starts = None
@@ -160,9 +188,9 @@ def placed(request: Launch, known: Known) -> Launch:
         "cuda": None,
         "cards": [],
         "makes": [*launch["makes"], *_output_folders(launch, script)],
-        "warnings": [*launch["warnings"], *_warnings(launch)],
+        "warnings": [*launch["warnings"], *_warnings(launch), *resumability.warnings(launch, has_tasks)],
         "batch": {
-            "lines": script.lines(),
+            "lines": list(map(secrets.mask, script.lines())),
             "command": spread,
             "starts": starts,
         },

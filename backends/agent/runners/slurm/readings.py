@@ -25,9 +25,8 @@ class Reading(TypedDict, total=False):
     error: Optional[str]  # The rest is then from the last answer.
     rows: Dict[str, Row]
     partitions: List[Partition]
-    # Of a login node:
-    cluster: str
     has_accounts: bool
+    cluster: str  # of a login node
 
 
 class Kept:

@@ -53,7 +53,8 @@ class SlurmRunner(Runner):
         if not inside.is_inside(folder):
             submitting.take_back(folder)
         elif inside.has_steps(folder):
-            inside.signal_steps(folder, signal.SIGTERM, grace)
+            with inside.scripts_held(folder):
+                inside.ask_to_save(folder, signal.SIGTERM, grace)
 
     def stacks_inside(self, folder: JobFolder, bundle: bytes) -> Optional[Stacks]:
         from . import inside, looking

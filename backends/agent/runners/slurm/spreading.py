@@ -7,18 +7,35 @@ from typing import List
 from ... import registry
 from ...protocol.kinds import GroupInfo
 from ...protocol.record import Launch, Stored
+from ...shared.refusal import Refusal
 from ...shared.typed import pick
+from ...shells import rewriting
 from . import directives
 from .files import info_of
 
 NODE, ADDRESS = "{SLURM_NODEID}", "{SLURM_LAUNCH_NODE_IPADDR}"  # srun sets both, on each node
 SRUN = ("srun", "--export=ALL", "--kill-on-bad-exit=1", "--unbuffered")
-_SRUN = re.compile(r"(?:^|[\s/;&(])srun(?:\s|$)")
+_SPREADS = re.compile(r"(?m)^[^#\n]*(?<![\w.-])(?:srun|mpirun|mpiexec)(?:\s|$)")
+
+
+def _shell_texts(job: Stored) -> str:
+    scripts = rewriting.scripts_named(job["arguments"], job["cwd"])
+    return "\n".join([" ".join(job["arguments"]), *scripts.values()])
 
 
 def starts_own_steps(job: Stored) -> bool:
-    is_mpi = job["parts"]["launcher"] == "mpirun"
-    return bool(info_of(job).get("script") or is_mpi or _SRUN.search(" ".join(job["arguments"])))
+    return bool(info_of(job).get("script") or _SPREADS.search(_shell_texts(job)))
+
+
+def check(job: Stored, nodes: int) -> None:
+    """Each node would train by itself, over the others' checkpoints."""
+    text = _shell_texts(job)
+    is_hidden = job["parts"]["launcher"] != "torchrun" and re.search(r"(?m)^[^#\n]*\btorchrun\s", text)
+    if nodes > 1 and is_hidden and not (starts_own_steps(job) or re.search("node.rank|rdzv|PET_", text)):
+        raise Refusal(
+            "the torchrun in its script is told nothing of the other nodes",
+            "make torchrun the command, and put what comes before it in --setup",
+        )
 
 
 def _with_interpreter(script: str, command: List[str]) -> List[str]:

@@ -10,8 +10,9 @@ from ...core import handover, job_state, programs, stop, store
 from ...core.job_files import EXIT, RECORD, SECRETS, STOP
 from ...core.store import JobFolder
 from ...protocol.record import Record
+from ...resuming import interruption
 from ...shared.refusal import Refusal
-from . import client, files, planning, tracking
+from . import client, files, planning, readings, tracking
 from .files import ALLOCATION, SCRIPT, SUBMISSION, VERDICT, Submission, info_of, slurm_id
 from .refusals import UNANSWERED, refused
 from .script import BatchScript
@@ -33,12 +34,12 @@ def _has_allocation(parent: JobFolder, cluster: str) -> bool:
 
 
 def _sbatch(folder: JobFolder, record: Record, agent: str) -> None:
-    awaited = planning.awaited_id(record, job_state.JobList().read()) if record.get("after_id") else None
+    awaited = planning.awaited_id(record, job_state.JobList().read()) if record.get("after") else None
     script = BatchScript(record, awaited)
     store.replace_file(folder.file(SCRIPT), script.whole(agent))
     command = ["sbatch", "--parsable", *script.flags(), folder.file(SCRIPT)]
     env = script.environment(folder.read(SECRETS)["inherited"])
-    done = programs.run(command, env, SBATCH_PATIENCE, record["cwd"])
+    done = programs.run(command, env, SBATCH_PATIENCE, info_of(record).get("submitted_in") or record["cwd"])
     numbers = re.findall(r"(?m)^(?:Submitted batch job )?(\d+)(?:;.*)?$", done.output)
     if numbers:
         return folder.update(SUBMISSION, Submission(id=numbers[-1]))
@@ -102,7 +103,10 @@ def take_back(folder: JobFolder) -> None:
     key, cluster = slurm_id(folder, record), info_of(record)["cluster"]
     if folder.has(VERDICT) or files.heir_of(folder):
         return None
-    if folder.has(ALLOCATION) and not folder.read(EXIT).get("clean"):
+    row = readings.queue_of(cluster).read().get("rows", {}).get(key or "")
+    if folder.has(ALLOCATION) and not (
+        folder.read(EXIT).get("clean") or (row and row["state"] in client.FROZEN)
+    ):
         _await_stop(folder, record)
     if handover.is_pending(folder) and folder.read(EXIT).get("clean"):
         return None
@@ -112,6 +116,8 @@ def take_back(folder: JobFolder) -> None:
         _scancel(key)
     except Refusal:
         if info_of(record).get("by_hand"):  # Nothing will carry that intent out.
-            os.unlink(folder.json_path(STOP))
+            for path in (folder.json_path(STOP), folder.file(interruption.UNWANTED)):
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(path)
         raise
     return _await_gone(folder, cluster)

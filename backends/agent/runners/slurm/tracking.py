@@ -84,7 +84,7 @@ def first_job_of(row: Row) -> Optional[JobFolder]:
 
 class Tracking:
     def __init__(self, cluster: str) -> None:
-        self._cluster = cluster
+        self._cluster, self._has_accounts = cluster, False
         self._open: Dict[str, JobFolder] = {}  # those that Slurm is thought to have, by its id
         self._unsubmitted: List[JobFolder] = []
         self._ended_by_hand: List[JobFolder] = []
@@ -104,9 +104,17 @@ class Tracking:
 
     def ask(self, before: Reading) -> Reading:
         self._list_jobs()  # First, since a job that is submitted meanwhile is not in the answer.
+        # A job's own node asks too, and knows only what a login node has left here.
+        self._has_accounts = bool(
+            readings.login_node().read().get("has_accounts") or before.get("has_accounts")
+        )
         began = time.monotonic()
         rows = client.queue()
-        reading: Reading = {"rows": rows, "wait": (time.monotonic() - began) / SHARE}
+        reading: Reading = {
+            "rows": rows,
+            "has_accounts": self._has_accounts,
+            "wait": (time.monotonic() - began) / SHARE,
+        }
         readings.queue_of(self._cluster).hold({**before, "rows": rows, "error": None})
         with contextlib.suppress(OSError):  # On a full disk the queue is still shown.
             self._note(before.get("rows") or {}, rows)
@@ -128,7 +136,7 @@ class Tracking:
 
     def _accounts(self, keys: List[str]) -> Optional[Dict[str, Verdict]]:
         """None if there is a database, and it does not answer."""
-        if not (keys and readings.login_node().read().get("has_accounts")):
+        if not (keys and self._has_accounts):
             return {}
         try:
             return client.accounts(sorted({key.replace(client.REST, "") for key in keys}))

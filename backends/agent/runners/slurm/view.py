@@ -4,7 +4,7 @@ import os
 from typing import Optional, Tuple
 
 from ...core import alert_files, handover, job_state, machine, processes
-from ...core.job_files import CAUSE, EXIT, RESTART, RESUME
+from ...core.job_files import CAUSE, EXIT, RECORD, RESUME
 from ...core.store import JobFolder
 from ...protocol.record import Cause, JobView, Record
 from ...protocol.slurm import SlurmInfo
@@ -69,12 +69,8 @@ class Facts:
 
 def _never_started(facts: Facts) -> Standing:
     verdict, after = facts.verdict, facts.record.get("after")
-    if verdict.get("reason") in ("Dependency", endings.NEVER) and facts.is_ours and not verdict.get("by"):
-        awaited = JobFolder(facts.record.get("after_id") or facts.folder.id)
-        if verdict["reason"] == endings.NEVER or not (after and awaited.read(VERDICT) == {}):
-            return Standing(
-                "killed", "it never started, as {} did not succeed".format(after or "a dependency")
-            )
+    if facts.is_ours and verdict.get("reason") == endings.NEVER:
+        return Standing("killed", "it never started, as {} did not succeed".format(after or "a dependency"))
     if verdict.get("state"):
         return _cancelled(facts)
     return Standing("lost", "Slurm no longer lists it, and it has left no sign of a start", Why.EXIT_UNKNOWN)
@@ -117,7 +113,7 @@ def _standing(facts: Facts) -> Tuple[Standing, Optional[Cause]]:
             return Standing(
                 "waiting", endings.waits_for(facts.row) + " ({} tasks)".format(count) * (count > 1)
             ), None
-        is_suspended = facts.row and facts.row["state"] in ("SUSPENDED", "STOPPED")
+        is_suspended = facts.row and facts.row["state"] in client.FROZEN
         return Standing("running", "Slurm has suspended it" if is_suspended else None), None
     end = facts.slurms_end()
     if stop and not (stop.get("why") == Why.QUEUED_AGAIN and end):
@@ -154,7 +150,7 @@ def _shown(facts: Facts, state: str) -> SlurmInfo:
         "state": "RUNNING" if state == "running" else row["state"] if row else verdict.get("state"),
         "reason": row["reason"] if row and waits else None,
         "node_list": allocation.get("node_list") or (row and row["node_list"]) or verdict.get("node_list"),
-        "starts": row["start"] if row and waits else None,
+        "starts": client.estimate(row["start"]) if row and waits else None,
         "ends": None
         if state != "running"
         else row["end"]
@@ -183,7 +179,11 @@ def judge(folder: JobFolder, record: Record, job: JobView) -> JobView:
     lingers = facts.is_listed and (facts.is_unwanted or bool(facts.is_held and exit_ and not exit_["clean"]))
     has_own_cause = state == "failed" and not cause
     pending = not facts.is_elsewhere and handover.is_pending(folder)
-    heir = folder.read(RESTART).get("next") if facts.heir and state == "interrupted" else None
+    heir = (
+        facts.heir
+        if facts.heir and state == "interrupted" and facts.heir.read(RECORD).get("resumed")
+        else None
+    )
     job = {
         **job,
         "state": state,
@@ -203,7 +203,7 @@ def judge(folder: JobFolder, record: Record, job: JobView) -> JobView:
         else None,
         "bad_resume": has_own_cause and exit_.get("progressed") is False and bool(record.get("checkpoint")),
         "pace": job_state.pace_of(folder) if state == "running" and facts.is_ours else None,
-        "restarted_as": heir["id"] if heir and heir["automatic"] else None,
+        "restarted_as": heir.id if heir else None,
         "slurm": _shown(facts, state),
     }
     return job if facts.is_ours else {**job, **_of_output(facts, job)}

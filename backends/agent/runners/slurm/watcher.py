@@ -49,6 +49,7 @@ class SlurmWatcher(Watcher):
         self._probe.close()
         if self.folder.has(STOP) and self.folder.read(STOP).get("why") != Why.QUEUED_AGAIN:
             return
+        self.job.code = inside.true_code(self.folder, self.job.code)
         cut = inside.note_why(self.folder, self._terminated.is_set(), self.job.code)
         if cut in CUTS:
             row = client.row_of(self.folder.read(SUBMISSION)["id"]) if self._terminated.is_set() else None
