@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests import needs
-from tests.driving import ask, until
+from tests.driving import PATIENCE, ask, until
 
 TRAIN = ("--", "python3", "train.py")
 SLOW_SAVE = """    if told:
@@ -210,3 +210,27 @@ def test_a_crash_on_one_node_restarts_all(slurm):
     slurm.await_log("step 15 ")
     slurm.write("bad", "")
     assert slurm.job("a-2", "running")["checkpoint"] and slurm.job("a-1", "failed")["exit_code"] == 3
+
+
+@pytest.mark.long
+def test_torchrun_on_two_nodes_mends_a_crash_a_hang_and_a_nan(slurm, home):
+    with (home / ".config/pitboard/config.toml").open("a") as config:
+        config.write("[alerts]\nstall_minutes = 0.2\n")
+    (slurm.login.bin / "torchrun").symlink_to(needs.torchrun())
+    slurm.write("ddp.py", (Path(__file__).parents[1] / "restarts/ddp.py").read_text())
+    slurm.launch("--nodes", 2, "--restarts", 3, "--", "torchrun", "ddp.py", "--out", "out", "--faults")
+    until((slurm.home / "out/weights.txt").exists, slurm.account, 3 * PATIENCE)
+    assert ask("wait", "ddp-1", *slurm.flags)["name"] == "ddp-4"
+    assert [slurm.job(f"ddp-{n}")["restarted_for"]["kind"] for n in (2, 3, 4)] == ["crash", "hang", "nan"]
+    assert ask("stacks", "ddp-2", *slurm.flags)["odd_ranks"] == [1]
+
+
+@pytest.mark.long
+def test_a_kill_lets_the_ranks_of_mpirun_save_on_every_node(slurm):
+    needs.program("mpirun", "openmpi-bin")
+    mpirun = ("mpirun", "--allow-run-as-root", "-np", 2, "--map-by", "node")
+    slurm.launch("--name", "a", "--nodes", 2, "--", *mpirun, "python3", "train.py", "--every", 0)
+    for node in ("n1", "n2"):
+        slurm.await_log(f"on {node}")
+    assert ask("kill", "a", "--yes", *slurm.flags)["state"] == "killed"
+    assert slurm.log("a").count("saved on SIGTERM") == 2

@@ -167,3 +167,15 @@ def test_a_job_that_outgrows_its_memory_says_so(new_slurm):
     slurm.submit("-J", "hand", "--mem", "200M", "--wrap", f'python3 -c "{greedy}"')
     for name in ("ours", "hand"):
         assert slurm.job(name, "failed")["failure"]["kind"] == "host-oom"
+
+
+def test_a_forgotten_job_is_not_left_running_while_accounting_is_down(new_slurm):
+    slurm = new_slurm.start(accounting=True)
+    number = slurm.submit("-J", "hand", "--wrap", "sleep 600")
+    slurm.job("hand", "running")
+    slurm("scancel", number)
+    until(lambda: not slurm("squeue", "-h"))
+    slurm.wrap("squeue", "true")
+    slurm.wrap("sacct", "exit 1")
+    assert "accounting" in slurm.job("hand", "unknown")["note"]
+    slurm.job("hand", "killed")

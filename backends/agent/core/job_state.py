@@ -240,7 +240,7 @@ class JobList:
                     job = view(folder)
                     # A second change within the clock's resolution would go unnoticed.
                     quiet = abs(time.time() - changed) > 2
-                    if quiet and job["ended"] and not job["alive"] and not job["supervised"]:
+                    if quiet and job["ended"] and not (job["alive"] or job["supervised"] or job["resumes"]):
                         self._ended[folder.id] = changed, job
                     elif quiet and word_on and job["state"] == "waiting" and job.get("slurm"):
                         self._queued[folder.id] = changed, job, word_on(job)

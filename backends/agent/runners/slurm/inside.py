@@ -16,7 +16,7 @@ from ...core.processes import Process
 from ...core.store import JobFolder
 from ...resuming import interruption
 from ...shared.refusal import Refusal
-from ...stopping.programs import name_of
+from ...stopping.programs import LAUNCHERS, name_of
 from ...stopping.sequence import send_each
 from . import client, endings, on_node
 from .files import ALLOCATION, SUBMISSION
@@ -39,8 +39,12 @@ def is_inside(folder: JobFolder) -> bool:
     return bool(own) and own == folder.read(SUBMISSION).get("id")
 
 
+def _name(process: Process) -> str:
+    return name_of(processes.table().command(process.pid))
+
+
 def _is_srun(process: Process) -> bool:
-    return name_of(processes.table().command(process.pid)) == "srun"
+    return _name(process) == "srun"
 
 
 def has_steps(folder: JobFolder) -> bool:
@@ -53,7 +57,8 @@ def _above_srun(folder: JobFolder) -> List[Process]:
     for process in filter(_is_srun, members.values()):
         while process.parent in members:
             process = found[process.parent] = members[process.parent]
-    return [each for each in found.values() if not _is_srun(each)]
+    # mpirun has to pass its ranks' last lines on.
+    return [each for each in found.values() if _name(each) not in ("srun", *LAUNCHERS)]
 
 
 @contextlib.contextmanager

@@ -26,6 +26,7 @@ class Reading(TypedDict, total=False):
     rows: Dict[str, Row]
     partitions: List[Partition]
     has_accounts: bool
+    account_failures: int  # in a row
     cluster: str  # of a login node
 
 

@@ -10,6 +10,7 @@ from ...protocol.slurm import Cluster
 from ...shared.slurm import EVERY
 from . import readings, tracking
 
+FIRST_WAIT = 2.0  # seconds, since the reading that was kept may be days old
 PARTITIONS = 3  # They are read this many times less often than the jobs.
 
 
@@ -27,8 +28,10 @@ class Slurm(Scheduler):
         if wait:
             self._ask(every, partitions)
         elif not (self._asking and self._asking.is_alive()):
+            is_first = not self._asking
             self._asking = threading.Thread(target=self._ask, args=(every, partitions), daemon=True)
             self._asking.start()
+            self._asking.join(FIRST_WAIT * is_first)
 
     def words(self) -> Callable[[JobView], object]:
         reading = readings.queue_of(readings.cluster_here() or "").read()

@@ -20,6 +20,7 @@ from .readings import Kept, Reading
 LONGEST_WAIT = 120.0  # between two questions to a controller that does not answer
 SHARE = 0.1  # of the time, at most, a slow controller spends on us
 UNSUBMITTED = 300.0  # seconds, after which a job that Slurm does not list was never submitted
+MOST_FAILURES = 6  # of accounting in a row, after which a forgotten job is judged without it
 MOST_ACCOUNTS = 500  # in one question
 _records: Dict[str, Record] = {}
 
@@ -118,7 +119,10 @@ class Tracking:
         readings.queue_of(self._cluster).hold({**before, "rows": rows, "error": None})
         with contextlib.suppress(OSError):  # On a full disk the queue is still shown.
             self._note(before.get("rows") or {}, rows)
-            self._conclude(rows)
+            failures = before.get("account_failures", 0)
+            reading["account_failures"] = (
+                0 if self._conclude(rows, failures < MOST_FAILURES) else failures + 1
+            )
             by_hand.forget_oldest(self._ended_by_hand)
         return reading
 
@@ -143,7 +147,8 @@ class Tracking:
         except Refusal:
             return None
 
-    def _conclude(self, rows: Dict[str, Row]) -> None:
+    def _conclude(self, rows: Dict[str, Row], is_patient: bool) -> bool:
+        """False if accounting was asked, and did not answer."""
         over = [key for key in self._open if key not in rows or rows[key]["state"] in client.ENDED]
         unexplained = [key for key in over if key not in rows or rows[key]["state"] == "CANCELLED"]
         accounts = self._accounts(unexplained[:MOST_ACCOUNTS])
@@ -153,7 +158,7 @@ class Tracking:
             record = folder.read(RECORD)
             if key in rows:
                 verdict = {**client.verdict_of(rows[key]), "by": verdict.get("by")}
-            elif accounts is None and info_of(record).get("by_hand"):
+            elif accounts is None and is_patient and info_of(record).get("by_hand"):
                 continue  # It has no exit file of ours.
             if info_of(record).get("by_hand"):
                 verdict = by_hand.concluded(folder, record, verdict)
@@ -162,3 +167,4 @@ class Tracking:
             alert_files.erase(folder)
         for folder in (each for each in self._unsubmitted if not each.has(SUBMISSION)):
             folder.update(VERDICT, Verdict(state=None))
+        return accounts is not None

@@ -1,7 +1,7 @@
 """The state of a job under Slurm, from its files and Slurm's last answer. It asks Slurm nothing."""
 
 import os
-from typing import Optional, Tuple
+from typing import Any, List, Mapping, Optional, Tuple
 
 from ...core import alert_files, handover, job_state, machine, processes
 from ...core.job_files import CAUSE, EXIT, RECORD, RESUME
@@ -99,22 +99,27 @@ def _cut_short(facts: Facts, end: str) -> Tuple[Standing, Optional[Cause]]:
     return Standing("interrupted", note), None
 
 
+def _while_held(facts: Facts) -> Standing:
+    row = facts.row
+    if facts.is_elsewhere:
+        return Standing("unknown", "it belongs to the cluster " + facts.info["cluster"])
+    if facts.error:
+        return Standing("unknown", "Slurm does not answer: " + facts.error)
+    if not (facts.is_ours or row):
+        return Standing("unknown", "Slurm no longer lists it, and its accounting has yet to say how it ended")
+    if facts.stop or interruption.read(facts.folder):
+        return Standing("running" if facts.has_run else "waiting", "stopping")
+    if not facts.has_run:
+        count = len(client.tasks_in(row["tasks"])) if row else 0
+        return Standing("waiting", endings.waits_for(row) + " ({} tasks)".format(count) * (count > 1))
+    return Standing("running", "Slurm has suspended it" if row and row["state"] in client.FROZEN else None)
+
+
 def _standing(facts: Facts) -> Tuple[Standing, Optional[Cause]]:
-    stop, exit_, code = facts.stop, facts.exit, facts.code()
-    if facts.is_held and not exit_.get("clean") and not (facts.is_ours and exit_ and not stop):
-        if facts.is_elsewhere:
-            return Standing("unknown", "it belongs to the cluster " + facts.info["cluster"]), None
-        if facts.error:
-            return Standing("unknown", "Slurm does not answer: " + facts.error), None
-        if stop or interruption.read(facts.folder):
-            return Standing("running" if facts.has_run else "waiting", "stopping"), None
-        if not facts.has_run:
-            count = len(client.tasks_in(facts.row["tasks"])) if facts.row else 0
-            return Standing(
-                "waiting", endings.waits_for(facts.row) + " ({} tasks)".format(count) * (count > 1)
-            ), None
-        is_suspended = facts.row and facts.row["state"] in client.FROZEN
-        return Standing("running", "Slurm has suspended it" if is_suspended else None), None
+    stop, code = facts.stop, facts.code()
+    # What it leaves behind keeps it running only while a stop is under way.
+    if facts.is_held and (not facts.exit or (stop and not facts.exit["clean"])):
+        return _while_held(facts), None
     end = facts.slurms_end()
     if stop and not (stop.get("why") == Why.QUEUED_AGAIN and end):
         return Standing("killed", stop.get("reason"), stop.get("why")), None
@@ -137,26 +142,21 @@ def _standing(facts: Facts) -> Tuple[Standing, Optional[Cause]]:
 
 
 def _shown(facts: Facts, state: str) -> SlurmInfo:
-    row, verdict, allocation = facts.row, facts.verdict, facts.allocation
-    waits = bool(row and row["state"] in client.WAITING and state != "running")
-    has_range = row and row["key"].endswith(client.REST)
-    return {
-        **facts.info,
-        "id": "{}_[{}]".format(row["array"], row["tasks"]) if row and has_range else facts.id,
-        "partition": allocation.get("partition")
-        or (row and row["partition"])
-        or verdict.get("partition")
-        or facts.info.get("partition"),
-        "state": "RUNNING" if state == "running" else row["state"] if row else verdict.get("state"),
-        "reason": row["reason"] if row and waits else None,
-        "node_list": allocation.get("node_list") or (row and row["node_list"]) or verdict.get("node_list"),
-        "starts": client.estimate(row["start"]) if row and waits else None,
-        "ends": None
-        if state != "running"
-        else row["end"]
-        if row and row["state"] == "RUNNING"
-        else allocation.get("ends"),
-    }
+    """Its own allocation knows better than a reading of the queue, which may be older."""
+    row, shown = facts.row, facts.info.copy()
+    sources: List[Mapping[str, Any]] = [facts.allocation, row or {}, facts.verdict, facts.info]
+    for key in ("partition", "node_list"):
+        shown[key] = next(filter(None, (each.get(key) for each in sources)), None)
+    shown["id"], shown["state"] = facts.id, row["state"] if row else facts.verdict.get("state")
+    if row and row["key"].endswith(client.REST):
+        shown["id"] = "{}_[{}]".format(row["array"], row["tasks"])
+    if state == "running":
+        is_current = row and row["state"] not in client.WAITING
+        shown["state"] = shown["state"] if is_current else "RUNNING"
+        shown["ends"] = row["end"] if row and is_current else facts.allocation.get("ends")
+    elif row and row["state"] in client.WAITING and (state == "waiting" or facts.is_requeued):
+        shown["reason"], shown["starts"] = row["reason"], client.estimate(row["start"])
+    return shown
 
 
 def _of_output(facts: Facts, job: JobView) -> JobView:
@@ -179,11 +179,8 @@ def judge(folder: JobFolder, record: Record, job: JobView) -> JobView:
     lingers = facts.is_listed and (facts.is_unwanted or bool(facts.is_held and exit_ and not exit_["clean"]))
     has_own_cause = state == "failed" and not cause
     pending = not facts.is_elsewhere and handover.is_pending(folder)
-    heir = (
-        facts.heir
-        if facts.heir and state == "interrupted" and facts.heir.read(RECORD).get("resumed")
-        else None
-    )
+    heir = facts.heir if state == "interrupted" else None
+    ended = is_over and (exit_.get("time") or facts.verdict.get("end") or job_state.last_sign_of_life(folder))
     job = {
         **job,
         "state": state,
@@ -198,12 +195,10 @@ def judge(folder: JobFolder, record: Record, job: JobView) -> JobView:
         "untraced": False,
         "foreign": facts.is_elsewhere and facts.is_listed,
         "alerts": alert_files.describe(folder, facts.is_held and facts.has_run),
-        "ended": exit_.get("time") or facts.verdict.get("end") or job_state.last_sign_of_life(folder)
-        if is_over
-        else None,
+        "ended": ended or None,
         "bad_resume": has_own_cause and exit_.get("progressed") is False and bool(record.get("checkpoint")),
         "pace": job_state.pace_of(folder) if state == "running" and facts.is_ours else None,
-        "restarted_as": heir.id if heir else None,
+        "restarted_as": heir.id if heir and heir.read(RECORD).get("resumed") else None,
         "slurm": _shown(facts, state),
     }
     return job if facts.is_ours else {**job, **_of_output(facts, job)}
