@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import fcntl
+import gc
 import os
 import select
 import signal
@@ -97,6 +98,7 @@ def _widen_pipes() -> None:
 
 
 def main(bundle: bytes) -> None:
+    gc.set_threshold(10_000)  # A request may list thousands of files, none of which is garbage yet.
     _widen_pipes()
     signal.signal(signal.SIGHUP, lambda *_: None)
     server = AgentServer(bundle, os.dup(1))

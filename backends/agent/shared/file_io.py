@@ -19,14 +19,17 @@ def read_piece(path: str, offset: int, length: int) -> Tuple[os.stat_result, byt
     """The bytes, and the file's status after them. They are of the version that had those times before."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A pipe may have taken its name.
     try:
-        if not offset:
-            status = os.fstat(descriptor)
-            if status.st_size > length:
-                # A program that has mapped the file changes its times only when it writes to a clean page.
-                with contextlib.suppress(OSError):
-                    os.fsync(descriptor)
-            if 0 <= time.time() - status.st_ctime < TICK:
-                time.sleep(TICK)
+        began = time.time()
+        data, status = os.pread(descriptor, length, offset), os.fstat(descriptor)
+        is_large, is_fresh = status.st_size > length, abs(began - status.st_ctime) < TICK
+        if offset or not (is_large or is_fresh):
+            return status, data
+        if (
+            is_large
+        ):  # A program that has mapped the file changes its times only when it writes to a clean page.
+            with contextlib.suppress(OSError):
+                os.fsync(descriptor)
+        time.sleep(TICK * is_fresh)
         data = os.pread(descriptor, length, offset)
         return os.fstat(descriptor), data
     finally:
