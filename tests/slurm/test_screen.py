@@ -28,6 +28,6 @@ def test_a_job_is_submitted_watched_incremented_and_killed_by_keys(tmux, slurm, 
     press("2 I", "Stop train-1 on login and continue it as train-2")
     press("Enter", r"train-2 ▸1 +running +login \d")
     press("K", "scancel")
-    press("y", "Slurm says that it is gone")
+    press("y", "Killed train-2")
     tmux.shows(r"train-2 ▸1 +killed")
     assert slurm("squeue", "-h") == ""
