@@ -202,6 +202,8 @@ def _gpus(chain: Chain, job: Job) -> int | None:
     """How many cards it used; if none was seen, how many ranks torchrun was asked for."""
     if job.group:
         return sum(len(node.gpus or node.ranks) for node in job.nodes) or None
+    if job.slurm and (job.slurm.gpus or job.slurm.nodes):  # Only its first node's cards are seen.
+        return (job.slurm.gpus or chain.legs[-1].run.usage.cards) * (job.slurm.nodes or 1) or None
     ranks = flags_of(job).get("--nproc_per_node", "")
     return (
         len(job.gpus or ()) or chain.legs[-1].run.usage.cards or (int(ranks) if ranks.isdecimal() else None)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests import needs
-from tests.driving import PATIENCE, ask, until
+from tests.driving import PATIENCE, ask, job_folder, until
 
 TRAIN = ("--", "python3", "train.py")
 SLOW_SAVE = """    if told:
@@ -137,6 +137,7 @@ def test_torchrun_on_two_nodes_outlives_a_preemption(slurm):
     before, after = (
         dict(re.findall(r"step (\d+) loss=(\S+)", slurm.log(name))) for name in ("ddp-1", "ddp-2")
     )
+    assert ask("compare", "ddp-2", *slurm.flags)["jobs"][0]["gpus"] == 2
     assert "1" not in after and {*before, *after} == {str(step) for step in range(1, 151)}
     assert all(before[step] == after[step] for step in before.keys() & after.keys())
 
@@ -234,3 +235,16 @@ def test_a_kill_lets_the_ranks_of_mpirun_save_on_every_node(slurm):
         slurm.await_log(f"on {node}")
     assert ask("kill", "a", "--yes", *slurm.flags)["state"] == "killed"
     assert slurm.log("a").count("saved on SIGTERM") == 2
+
+
+def test_max_hours_bounds_the_sum_and_a_requeue_keeps_the_output_file(slurm):
+    number = slurm.launch("--max-hours", 20 / 3600, "--sbatch-args", "-o mine.out", *TRAIN)["slurm"]["id"]
+    slurm.await_log("step 40 ")
+    slurm("scontrol", "requeue", number)
+    await_runs(slurm, 2)
+    last = ask("wait", "train-1", *slurm.flags, status=1)
+    assert (last["name"], last["state"]) == ("train-2", "killed") and "its limit" in last["note"]
+    assert json.loads(job_folder(slurm.home, last).joinpath("record.json").read_text())["spent"] >= 4
+    until(lambda: not slurm("squeue", "-h"))
+    steps = [int(each) for each in re.findall(r"step (\d+) ", (slurm.home / "mine.out").read_text())]
+    assert steps == list(range(1, len(steps) + 1)) and len(steps) > 40

@@ -148,6 +148,9 @@ def test_plans_follow_a_scripts_own_steps_and_slurms_ids(slurm, home):
     token = "hf_" + "aB3" * 11 + "z"
     slurm.write("secret.sh", f"#!/bin/sh\n#SBATCH --export=ALL,HF_TOKEN={token}\ntrue\n")
     assert token not in json.dumps(slurm.launch("--dry-run", "--", "secret.sh"))
+    (home / "pitboard.toml").write_text('[presets.two]\nnodes = 2\ngpus = 4\ncommand = "torchrun train.py"\n')
+    steps = ask("launch", "two", "--gpus", 2, "--dry-run", *slurm.flags)["steps"]
+    assert "#SBATCH --nodes=2" in steps and steps[-2].endswith("}' --nproc_per_node=2 --tee=3 train.py")
     slurm.write("hidden.sh", "torchrun train.py\n")
     said = cli("launch", *slurm.flags, "--nodes", 2, "--", "bash", "hidden.sh", status=1).stderr
     assert "is told nothing of the other nodes" in said

@@ -169,7 +169,7 @@ def placed(request: Launch, known: Known) -> Launch:
         or spreading.starts_own_steps(launch)
     )
     command = launch.get("command") or launch["arguments"]
-    spread = spreading.command_of(launch, secrets.mask_arguments(command), nodes, tasks, 29500)
+    spread = spreading.command_of(launch, secrets.mask_arguments(command), nodes, tasks)
     starts = None
     if not (
         launch.get("parent_id") and launch.get("resumed")

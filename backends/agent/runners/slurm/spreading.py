@@ -56,13 +56,16 @@ def _for_each_node(job: Stored, command: List[str], nodes: int, port: int) -> Li
     planned = registry.parts_of(job).launcher.for_node(launch)
     defaults = (planned["group"] or {})["defaults"].items()
     words = [word.replace("--node_rank=0", "--node_rank=" + NODE, 1) for word in planned["command"]]
+    if not port:
+        return [word.replace(" --master_port=0", "") for word in words if word != "--master_port=0"]
     line = " ".join(map(shlex.quote, ["env", *map("=".join, defaults), *words]))
     for each in (NODE, ADDRESS):  # Braces have got their words quoted.
         line = line.replace(each, "'\"${}\"'".format(each))
     return ["sh", "-c", "exec " + line.replace("\"'' ", '" ')]
 
 
-def command_of(job: Stored, command: List[str], nodes: int, tasks: int, port: int) -> List[str]:
+def command_of(job: Stored, command: List[str], nodes: int, tasks: int, port: int = 0) -> List[str]:
+    """With no port it is for a plan, and leaves out the shell that fills in each node's values."""
     script = info_of(job).get("script")
     if script:
         return _with_interpreter(script, command) if command[0] == script else command
