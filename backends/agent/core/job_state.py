@@ -222,10 +222,11 @@ class JobList:
     def __init__(self) -> None:
         self._ended: Dict[str, Tuple[float, JobView]] = {}
         self._queued: Dict[str, Tuple[float, JobView, object]] = {}  # with the scheduler's word on it
+        self._has_seen_queued = False  # Until then, no listing pays for looking for a scheduler.
 
     def read(self) -> List[JobView]:
         views: List[JobView] = []
-        scheduler = registry.scheduler()
+        scheduler = registry.scheduler() if self._has_seen_queued else None
         word_on = scheduler.words() if scheduler else None
         for folder in store.job_folders():
             try:
@@ -242,8 +243,10 @@ class JobList:
                     quiet = abs(time.time() - changed) > 2
                     if quiet and job["ended"] and not (job["alive"] or job["supervised"] or job["resumes"]):
                         self._ended[folder.id] = changed, job
-                    elif quiet and word_on and job["state"] == "waiting" and job.get("slurm"):
-                        self._queued[folder.id] = changed, job, word_on(job)
+                    elif quiet and job["state"] == "waiting" and job.get("slurm"):
+                        self._has_seen_queued = True
+                        if word_on:
+                            self._queued[folder.id] = changed, job, word_on(job)
             except FileNotFoundError:
                 continue
             views.append(job)

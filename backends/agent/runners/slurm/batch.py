@@ -91,11 +91,12 @@ class Batch:
             files.name_heir(folder, files.NOBODY)
         return files.heir_of(folder)
 
+    def _is_requeued(self) -> bool:
+        return client.is_requeued(client.row_of(self._number), self._restarts)
+
     def _requeue(self) -> bool:
         """Slurm may have done so, or the job itself, as Lightning does."""
-        row = client.row_of(self._number)
-        is_done = row and row["restarts"] > self._restarts
-        return bool(is_done) or not client.run("scontrol", "requeue", self._number).status
+        return self._is_requeued() or not client.run("scontrol", "requeue", self._number).status
 
     def _await_end(self) -> None:
         """A script that left before the requeue had taken hold would have finished."""
@@ -127,10 +128,9 @@ class Batch:
                 self._go_on_later(folder)
                 return 1
             due = self._heir(folder)
-        if self._signals.terminated and interruption.read(folder).get("cause") in endings.CUTS:
-            row = client.row_of(self._number)
-            if row and row["restarts"] > self._restarts:  # It would wait its turn, only to end at once.
-                client.run("scancel", self._number)
+        was_cut = self._signals.terminated and interruption.read(folder).get("cause") in endings.CUTS
+        if was_cut and self._is_requeued():  # It would wait its turn, only to end at once.
+            client.run("scancel", self._number)
         code = folder.read(EXIT).get("code") or 1
         return 0 if job_state.view(folder)["state"] == "succeeded" else code if code > 0 else 128 - code
 

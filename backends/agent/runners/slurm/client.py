@@ -162,6 +162,11 @@ def row_of(slurm_id: str) -> Optional[Row]:
         return None
 
 
+def is_requeued(row: Optional[Row], restarts: int) -> bool:
+    """Since an allocation that began after so many requeues."""
+    return bool(row and row["restarts"] > restarts)
+
+
 def verdict_of(row: Row) -> Verdict:
     return {
         "state": row["state"],

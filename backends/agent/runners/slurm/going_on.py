@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from typing import Optional, Tuple
+from typing import Tuple
 
 from ...checkpoints import position, resume_check
 from ...checkpoints.backup import Backup
@@ -107,7 +107,7 @@ def judge(folder: JobFolder, cut: str, is_requeued: bool) -> None:
         _give_up(folder, error)
 
 
-def go_on(folder: JobFolder, cut: str) -> Optional[JobFolder]:
+def go_on(folder: JobFolder, cut: str) -> None:
     """Only now, when no node can still be writing one, is the checkpoint chosen."""
     try:
         with contextlib.suppress(OSError, Refusal):
@@ -121,7 +121,5 @@ def go_on(folder: JobFolder, cut: str) -> Optional[JobFolder]:
             interruption.conclude(
                 folder, "run again unchanged as {}, to find its own checkpoint".format(name)
             )
-        return JobFolder(request["id"])
     except (Refusal, OSError) as error:
         _give_up(folder, error)
-        return None

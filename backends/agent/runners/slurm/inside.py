@@ -102,21 +102,26 @@ def ask_to_save(folder: JobFolder, number: int, seconds: float) -> None:
     return steps.join()
 
 
+def _log_tail(folder: JobFolder) -> str:
+    return os.fsdecode(read_bytes(folder.file("log"), endings.TAIL, folder.size("log") - endings.TAIL))
+
+
 def true_code(folder: JobFolder, code: Optional[int]) -> Optional[int]:
     """When one task fails srun ends the others, and then gives their status."""
-    tail = os.fsdecode(read_bytes(folder.file("log"), endings.TAIL, folder.size("log") - endings.TAIL))
+    if code != TERMINATED:
+        return code
+    tail = _log_tail(folder)
     ends = re.findall(r"srun: error: \S+ tasks? \S+ (?:Exited with exit code (\d+)|([A-Z][\w ]*\w))", tail)
     codes = (int(number) if number else _KILLED_BY.get(words, TERMINATED) for number, words in ends)
-    return next((each for each in codes if each != TERMINATED), code) if code == TERMINATED else code
+    return next((each for each in codes if each != TERMINATED), code)
 
 
 def _asked(folder: JobFolder, is_terminated: bool, code: Optional[int]) -> Optional[str]:
     """For want of a line from Slurm, as when a preemption's grace begins with SIGTERM to the steps."""
     allocation, row = folder.read(ALLOCATION), client.row_of(folder.read(SUBMISSION)["id"])
-    tail = read_bytes(folder.file("log"), endings.TAIL, folder.size("log") - endings.TAIL)
-    if row and row["preempted"] and (code != 0 or is_terminated or b" CANCELLED AT " in tail):
+    if row and row["preempted"] and (code != 0 or is_terminated or " CANCELLED AT " in _log_tail(folder)):
         return endings.PREEMPTED
-    if row and row["restarts"] > allocation["restarts"]:
+    if client.is_requeued(row, allocation["restarts"]):
         return endings.REQUEUED
     is_late = time.time() >= (allocation["ends"] or float("inf"))
     return (endings.TIMEOUT if is_late else endings.CANCELLED) if is_terminated else None

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from typing import Dict, List, Mapping, Optional, Tuple
+from typing import Dict, List, Optional, Tuple
 
 from ...core import programs, store
 from ...core.job_files import RECORD
@@ -115,12 +115,12 @@ def _output_folders(launch: Launch, script: BatchScript) -> List[str]:
     return sorted(each for each in paths if not os.path.isdir(each))
 
 
-def _trial(launch: Launch, script: BatchScript, env: Mapping[str, str]) -> Optional[float]:
+def _trial(launch: Launch, script: BatchScript) -> Optional[float]:
     """When Slurm thinks that it would start."""
     key = repr([script.lines(), info_of(launch)["args"]])
     if key not in _trials or time.monotonic() - _trials[key][0] > FRESH:
         command = ["sbatch", "--test-only", *script.flags()]
-        env = dict(env, SLURM_TIME_FORMAT="%s")
+        env = dict(script.environment(launch.get("inherited")), SLURM_TIME_FORMAT="%s")
         done = programs.run(command, env, client.PATIENCE, programs.home(), script.whole(""))
         if done.status:
             raise refused(done.said)
@@ -158,7 +158,8 @@ def placed(request: Launch, known: Known) -> Launch:
     info: SlurmInfo = {**info_of(request), "cluster": info_of(request).get("cluster") or cluster()}
     launch: Launch = {**request, "slurm": info}
     launch.update(_after(launch, known))
-    script = BatchScript(launch, awaited_id(launch, known), _coming(launch))
+    awaited_id(launch, known)  # It refuses what Slurm could not wait for. The trial is made without it.
+    script = BatchScript(launch, coming=_coming(launch))
     launch["slurm"] = _checked(launch, script)
     nodes, tasks = (int(re.split(r"\D", script.given(each) or "")[0] or 1) for each in ("nodes", "ntasks"))
     nodes = info.get("nodes") or nodes
@@ -170,13 +171,8 @@ def placed(request: Launch, known: Known) -> Launch:
     )
     command = launch.get("command") or launch["arguments"]
     spread = spreading.command_of(launch, secrets.mask_arguments(command), nodes, tasks)
-    starts = None
-    if not (
-        launch.get("parent_id") and launch.get("resumed")
-    ):  # That has its allocation, and nobody to tell.
-        starts = _trial(
-            launch, BatchScript(launch, None, _coming(launch)), script.environment(launch.get("inherited"))
-        )
+    goes_on = launch.get("parent_id") and launch.get("resumed")  # It has its allocation, and nobody to tell.
+    starts = None if goes_on else _trial(launch, script)
     return {
         "slurm": launch["slurm"],
         "after": launch.get("after"),

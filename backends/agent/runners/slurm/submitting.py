@@ -89,10 +89,11 @@ def _await_gone(folder: JobFolder, cluster: str) -> None:
         error = tracking.refresh(cluster, pause, is_urgent=True).get("error")
         if folder.has(VERDICT):
             return
-        if error or time.monotonic() > deadline:
-            said = "Slurm has been told to cancel it, but " + ("does not answer: " + error if error else "")
-            hint = "it goes once its nodes have let go of it" if not error else "look again later"
-            raise Refusal(said if error else said + "still lists it", hint)
+        said = "Slurm has been told to cancel it, but "
+        if error:
+            raise Refusal(said + "does not answer: " + error, "look again later")
+        if time.monotonic() > deadline:
+            raise Refusal(said + "still lists it", "it goes once its nodes have let go of it")
         time.sleep(pause)
         pause = min(5.0, pause * 1.5)
 

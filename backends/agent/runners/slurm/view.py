@@ -38,9 +38,7 @@ class Facts:
         self.error = None if self.is_inside else reading.get("error")
         self.exit, self.stop = folder.read(EXIT) if self.is_ours else {}, job_state.stop_of(folder)
         self.has_run = not record.get("waiting")
-        self.is_requeued = bool(
-            self.allocation and self.row and self.row["restarts"] > self.allocation["restarts"]
-        )
+        self.is_requeued = bool(self.allocation) and client.is_requeued(self.row, self.allocation["restarts"])
         self.is_unwanted = os.path.exists(folder.file(interruption.UNWANTED))
         # It has its nodes, or is waiting for them.
         self.is_held = self.is_listed and not (

@@ -53,7 +53,7 @@ class SlurmWatcher(Watcher):
         cut = inside.note_why(self.folder, self._terminated.is_set(), self.job.code)
         if cut in CUTS:
             row = client.row_of(self.folder.read(SUBMISSION)["id"]) if self._terminated.is_set() else None
-            is_requeued = bool(row and row["restarts"] > self.folder.read(ALLOCATION)["restarts"])
+            is_requeued = client.is_requeued(row, self.folder.read(ALLOCATION)["restarts"])
             going_on.judge(self.folder, cut, is_requeued)
 
 
